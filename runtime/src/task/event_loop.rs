@@ -42,6 +42,8 @@ pub(super) struct EventLoop {
     buffer_timeout: Option<Duration>,
     /// When partial batches must leave, if there may be any.
     flush_at: Option<Instant>,
+    /// The last flush found a channel full.
+    is_flush_stuck: bool,
     last_triggered: CheckpointId,
     paused: bool,
     ended: bool,
@@ -64,6 +66,7 @@ impl EventLoop {
             uploader,
             buffer_timeout,
             flush_at: None,
+            is_flush_stuck: false,
             last_triggered: 0,
             paused: false,
             ended: false,
@@ -162,7 +165,8 @@ impl EventLoop {
     /// Full batches save work, which a task that has time to wait can spare.
     fn flush_sooner(&mut self) {
         if let (Some(due), Some(timeout)) = (&mut self.flush_at, self.buffer_timeout) {
-            *due = (*due).min(Instant::now() + (timeout / 10).max(FLUSH_RETRY_DELAY));
+            let at_least = if self.is_flush_stuck { FLUSH_RETRY_DELAY } else { Duration::ZERO };
+            *due = (*due).min(Instant::now() + (timeout / 10).max(at_least));
         }
     }
 
@@ -170,9 +174,9 @@ impl EventLoop {
         if self.flush_at.take_if(|due| *due <= Instant::now()).is_none() {
             return Ok(false);
         }
-        let mut records_remain = false;
-        self.head.signal(&mut Signal::Flush(&mut records_remain))?;
-        if records_remain {
+        self.is_flush_stuck = false;
+        self.head.signal(&mut Signal::Flush(&mut self.is_flush_stuck))?;
+        if self.is_flush_stuck {
             self.flush_after(FLUSH_RETRY_DELAY);
         }
         Ok(true)
