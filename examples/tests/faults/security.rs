@@ -68,7 +68,7 @@ fn registration_and_data_connections_need_the_token() {
     // The protocol and a token, then two TaskManager ids that are empty.
     let data_port = cluster.task_managers[0].listening_addresses()[0];
     let answer_to = |token: &str| {
-        let hello = [&b"RFDATA02"[..], &[token.len() as u8], token.as_bytes(), &[0; 4]].concat();
+        let hello = [&b"RFDATA03"[..], &[token.len() as u8], token.as_bytes(), &[0; 4]].concat();
         exchange(data_port, &frame(&hello))
     };
     assert!(answer_to(TOKEN).contains("now belongs to taskmanager-0"), "the greeting is well formed");

@@ -1,7 +1,6 @@
 //! When each key's windows, or its records in a join, next need attention.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::Timestamp;
 use crate::state::Slot;
@@ -11,8 +10,8 @@ use crate::state::Slot;
 #[derive(Default)]
 pub(super) struct Alarms {
     set_for: Vec<Option<Timestamp>>,
-    /// It also has alarms that were brought forward since.
-    queue: BinaryHeap<Reverse<(Timestamp, Slot)>>,
+    /// Grouped, since many keys share a time. It also has alarms that were brought forward since.
+    queue: BTreeMap<Timestamp, VecDeque<Slot>>,
 }
 
 impl Alarms {
@@ -24,18 +23,21 @@ impl Alarms {
         }
         if self.set_for[slot].is_none_or(|set_for| time < set_for) {
             self.set_for[slot] = Some(time);
-            self.queue.push(Reverse((time, slot)));
+            self.queue.entry(time).or_default().push_back(slot);
         }
     }
 
     pub fn earliest(&self) -> Option<Timestamp> {
-        self.queue.peek().map(|&Reverse((time, _))| time)
+        self.queue.keys().next().copied()
     }
 
     /// Takes the earliest alarm, unless it is after `until`.
     pub fn pop(&mut self, until: Timestamp) -> Option<(Timestamp, Slot)> {
-        while self.earliest()? <= until {
-            let Reverse((time, slot)) = self.queue.pop()?;
+        while let Some(mut due) = self.queue.first_entry().filter(|first| *first.key() <= until) {
+            let (time, slot) = (*due.key(), due.get_mut().pop_front()?);
+            if due.get().is_empty() {
+                due.remove();
+            }
             if self.set_for[slot].take_if(|set_for| *set_for == time).is_some() {
                 return Some((time, slot));
             }

@@ -1,18 +1,21 @@
 //! Streams that are partitioned by a key.
 
 use std::borrow::{Borrow, Cow};
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{DataStream, KeyedContext, KeyedProcessFunction, ValueState};
-use crate::encoding::hash_key;
+use super::DataStream;
+use super::keyed_scope::NO_KEY;
+use crate::encoding::KeyHashes;
 use crate::graph::ShipStrategy;
-use crate::state::{KeyedBackend, Slot};
-use crate::task::{Batch, KeyHasher, Routing};
+use crate::state::{KeyedBackend, Slot, Values};
+use crate::task::{Batch, Checkpoint, Collector, KeyHasher, Operator, Routing};
 use crate::{Record, Result};
 
 /// A stream whose records go to one subtask for each key, where operators keep state by key.
@@ -98,8 +101,12 @@ impl<K: Record + Eq, T: Record> KeyedStream<K, T> {
         kind: &'static str,
         map: impl FnMut(&mut Option<S>, T) -> U + Clone + Send + Sync + 'static,
     ) -> DataStream<U> {
-        self.process_as(kind, move |runtime| {
-            Ok(MapWithState { map: map.clone(), state: runtime.value_state("value")?, types: PhantomData })
+        let selector = self.selector.clone();
+        self.transform(kind, true, move |context| {
+            let mut backend = KeyedBackend::new();
+            let values = backend.values("value", &mut context.restored)?;
+            let (map, selector) = (map.clone(), selector.clone());
+            Ok(MapWithState { map, selector, backend, values, slots: Vec::new(), output: PhantomData })
         })
     }
 }
@@ -128,12 +135,8 @@ where
     Q: ToOwned + Serialize + ?Sized,
     F: Fn(&T) -> Cow<'_, Q> + Send + Sync,
 {
-    fn hash_keys(&self, records: &[T], hashes: &mut Vec<u64>, scratch: &mut Vec<u8>) -> Result<()> {
-        hashes.reserve(records.len());
-        for record in records {
-            hashes.push(hash_key::<Q>(&(self.key)(record), scratch)?);
-        }
-        Ok(())
+    fn hash_keys<'a>(&self, records: &[T], hashes: &'a mut KeyHashes) -> Result<&'a [u64]> {
+        hashes.of(records.iter().map(&self.key))
     }
 }
 
@@ -148,23 +151,37 @@ where
     }
 }
 
+/// It has one value for each key and no timers, so its loop does much less than a process function's.
 struct MapWithState<F, S, K, T, U> {
     map: F,
-    state: ValueState<S>,
-    types: PhantomData<fn(K, T) -> U>,
+    selector: Arc<dyn KeySelector<K, T>>,
+    backend: KeyedBackend<K>,
+    values: Rc<RefCell<Values<S>>>,
+    /// Those of the current batch.
+    slots: Vec<Slot>,
+    output: PhantomData<fn() -> U>,
 }
 
-impl<F, S: 'static, K: Record + Eq, T: Record, U: Record> KeyedProcessFunction for MapWithState<F, S, K, T, U>
+impl<F, S: 'static, K: Record + Eq, T: Record, U: Record> Operator for MapWithState<F, S, K, T, U>
 where
     F: FnMut(&mut Option<S>, T) -> U + 'static,
 {
-    type Key = K;
     type In = T;
     type Out = U;
 
-    #[inline]
-    fn process(&mut self, record: T, ctx: &mut KeyedContext<'_, K, U>) -> Result<()> {
-        let mapped = self.state.modify(ctx, |state| (self.map)(state, record));
-        ctx.collect(mapped)
+    fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<U>) -> Result<()> {
+        self.selector.find_slots(batch, &mut self.backend, &mut self.slots);
+        if self.slots.len() != batch.records.len() {
+            return Err(NO_KEY.into());
+        }
+        let (mut values, map) = (self.values.borrow_mut(), &mut self.map);
+        out.map_with(batch, &self.slots, |record, &slot| values.modify(slot, |value| map(value, record)));
+        drop(values);
+        self.backend.end_batch();
+        Ok(())
+    }
+
+    fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.backend.snapshot(&mut checkpoint.state)
     }
 }

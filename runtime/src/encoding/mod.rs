@@ -6,9 +6,11 @@
 //!
 //! A value that its format would misread is refused instead.
 
+mod keys;
 mod probe;
 #[cfg(test)]
 mod tests;
+mod varint;
 
 use std::any::type_name;
 
@@ -16,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
+pub(crate) use keys::{KeyHashes, hash_key};
 use probe::{Format, Probe};
 
 /// A type that a stream can carry. Deriving `Clone`, `Serialize` and `Deserialize` is enough.
@@ -72,14 +75,6 @@ fn cannot_send<T: ?Sized>(reason: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// The hash that decides a key's group. Stored state depends on it, so it must never change.
-#[inline(always)]
-pub(crate) fn hash_key<K: Serialize + ?Sized>(key: &K, scratch: &mut Vec<u8>) -> Result<u64> {
-    scratch.clear();
-    write_record(key, scratch)?;
-    Ok(xxhash_rust::xxh3::xxh3_64(scratch))
-}
-
 /// Appends a value as it is stored.
 pub(crate) fn write_stored<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
     value.serialize(Probe::new(Format::Stored))?;
@@ -105,11 +100,9 @@ impl postcard::ser_flavors::Flavor for Append<'_> {
 
     #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        // Most are integers of a few bytes, and a copy of a known length needs no call.
-        match *bytes {
-            [a] => self.0.push(a),
-            [a, b] => self.0.extend_from_slice(&[a, b]),
-            [a, b, c] => self.0.extend_from_slice(&[a, b, c]),
+        // Most are varints, just written a byte at a time. Reading more at once would stall the CPU.
+        match bytes.len() {
+            ..=3 => bytes.iter().for_each(|&byte| self.0.push(byte)),
             _ => self.0.extend_from_slice(bytes),
         }
         Ok(())

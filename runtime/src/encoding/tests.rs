@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use super::{hash_key, read_stored, write_stored};
+use super::{KeyHashes, hash_key, read_stored, write_stored};
 
 fn hash<K: Serialize + ?Sized>(key: &K) -> u64 {
     hash_key(key, &mut Vec::new()).unwrap()
@@ -22,6 +22,28 @@ fn key_hashes_never_change() {
     assert_eq!(hash(&("é", true)), 0x707d_d9d8_3bd9_8f99);
     assert_eq!(hash(&Key::User { id: 7, name: Some("a") }), 0xdbd1_dd4f_a151_7043);
     assert_eq!(hash(&"x".repeat(300)), 0xf66e_d511_ce6c_328c);
+}
+
+#[test]
+fn a_hash_is_that_of_the_encoding_however_it_is_computed() {
+    fn check<K: Serialize>(keys: &[K]) {
+        let of_encoding = |key| xxhash_rust::xxh3::xxh3_64(&postcard::to_stdvec(key).unwrap());
+        let expected: Vec<_> = keys.iter().map(of_encoding).collect();
+        assert_eq!(keys.iter().map(hash).collect::<Vec<_>>(), expected);
+        let mut hashes = KeyHashes::default();
+        hashes.of(["an earlier batch"; 100].iter()).unwrap();
+        assert_eq!(hashes.of(keys.iter()).unwrap(), expected);
+    }
+    #[derive(Serialize)]
+    struct Id(u32);
+    let edges: Vec<_> = (0..64).flat_map(|bit| [(1_u64 << bit) - 1, 1 << bit, !0 << bit]).collect();
+    check(&edges);
+    check(&edges.iter().map(|&edge| edge as i64).collect::<Vec<_>>());
+    check(&edges.iter().map(|&edge| edge as i16).collect::<Vec<_>>());
+    check(&edges.iter().map(|&edge| edge as u8).collect::<Vec<_>>());
+    check(&edges.iter().map(|&edge| Id(edge as u32)).collect::<Vec<_>>());
+    check(&[Some("a"), None, Some(""), None, Some("a longer key")]);
+    check(&[(), ()]);
 }
 
 #[test]

@@ -31,6 +31,13 @@ impl Subtask {
         first_of(self.index)..first_of(self.index + 1)
     }
 
+    /// Whether [`key_groups`](Self::key_groups) has it, without a division.
+    #[inline]
+    pub fn owns_key_group(self, group: u32) -> bool {
+        (self.index * self.max_parallelism..(self.index + 1) * self.max_parallelism)
+            .contains(&(group * self.parallelism))
+    }
+
     pub fn owns_split(self, id: u64) -> bool {
         id % u64::from(self.parallelism) == u64::from(self.index)
     }

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::keys::warm;
+use super::restored::KeyedEntries;
 use super::{KeyTable, RestoredState, Slot, SnapshotWriter, StateKind, TimerQueue};
 use crate::{Record, Result};
 
@@ -152,8 +153,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
     ) -> Result<Rc<RefCell<Values<V>>>> {
         let mut column = Values::default();
         self.keys.reserve(restored.likely_keys(name));
-        restored.take_keyed_as(name, kind, |hash, key: K, value| {
-            let slot = self.keys.slot::<K>(hash, Cow::Owned(key));
+        self.restore(name, kind, restored, |slot, value| {
             match column.modify(slot, |stored| stored.replace(value)) {
                 Some(_) => Err("two stored keys are now equal, so the key's type has changed".into()),
                 None => Ok(()),
@@ -165,18 +165,33 @@ impl<K: Record + Eq> KeyedBackend<K> {
     /// Declares timers, with those that were stored under `name`.
     pub fn timers(&mut self, name: &str, restored: &mut RestoredState) -> Result<Rc<RefCell<TimerQueue>>> {
         let mut queue = TimerQueue::default();
-        restored.take_keyed(name, |hash, key: K, time| {
-            queue.register(time, self.keys.slot::<K>(hash, Cow::Owned(key)));
+        self.restore(name, StateKind::KeyedValue, restored, |slot, time| {
+            queue.register(time, slot);
             Ok(())
         })?;
         Ok(self.add_column(name, StateKind::KeyedValue, queue))
+    }
+
+    /// Passes each stored value to `insert`, with the slot of its key.
+    fn restore<V: DeserializeOwned>(
+        &mut self,
+        name: &str,
+        kind: StateKind,
+        restored: &mut RestoredState,
+        mut insert: impl FnMut(Slot, V) -> Result<()>,
+    ) -> Result<()> {
+        let mut slots = Vec::new();
+        restored.take_keyed(name, kind, |KeyedEntries { hashes, keys, values }| {
+            self.keys.find_all::<K>(hashes, keys.drain(..).map(Cow::Owned), &mut slots);
+            self.keys.maybe_unused.clear();
+            slots.iter().zip(values.drain(..)).try_for_each(|(&slot, value)| insert(slot, value))
+        })
     }
 
     fn add_column<C: 'static>(&mut self, name: &str, kind: StateKind, column: C) -> Rc<RefCell<C>>
     where
         RefCell<C>: Column<K>,
     {
-        self.keys.maybe_unused = Vec::new();
         let column = Rc::new(RefCell::new(column));
         self.columns.push((name.to_owned(), kind, column.clone()));
         column

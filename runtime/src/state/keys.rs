@@ -19,12 +19,13 @@ pub(crate) struct KeyTable<K> {
     pub(super) maybe_unused: Vec<Slot>,
 }
 
-#[derive(Clone, Copy)]
-struct ShortHash(u32);
+/// The part of a key's hash that finds it within a subtask.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ShortHash(pub u32);
 
 impl ShortHash {
     #[inline]
-    fn of(hash: u64) -> Self {
+    pub fn of(hash: u64) -> Self {
         Self(hash as u32)
     }
 
@@ -56,16 +57,18 @@ impl<K> KeyTable<K> {
     #[inline]
     pub fn find_all<'a, Q>(
         &mut self,
-        hashes: &[u64],
+        hashes: &[ShortHash],
         keys: impl Iterator<Item = Cow<'a, Q>>,
         slots: &mut Vec<Slot>,
     ) where
         Q: ToOwned<Owned = K> + Eq + ?Sized + 'a,
         K: Borrow<Q>,
     {
-        let guess = |&hash: &u64| self.index.find(ShortHash::of(hash).spread(), |_| true);
         slots.clear();
-        slots.extend(hashes.iter().map(|hash| guess(hash).map_or(0, |&slot| slot as Slot)));
+        slots.extend(
+            hashes.iter().map(|hash| self.index.find_bucket_index(hash.spread(), |_| true).unwrap_or(0)),
+        );
+        slots.iter_mut().for_each(|it| *it = self.index.get_bucket(*it).map_or(0, |&slot| slot as Slot));
         warm(&self.keys, slots);
         for ((slot, &hash), key) in slots.iter_mut().zip(hashes).zip(keys) {
             if !self.holds(*slot, &*key) {
@@ -74,13 +77,11 @@ impl<K> KeyTable<K> {
         }
     }
 
-    /// The slot of one key.
-    pub fn slot<Q>(&mut self, hash: u64, key: Cow<'_, Q>) -> Slot
+    fn slot<Q>(&mut self, hash: ShortHash, key: Cow<'_, Q>) -> Slot
     where
         Q: ToOwned<Owned = K> + Eq + ?Sized,
         K: Borrow<Q>,
     {
-        let hash = ShortHash::of(hash);
         match self.index.find(hash.spread(), |&slot| self.holds(slot as Slot, &*key)) {
             Some(&slot) => slot as Slot,
             None => self.insert(hash, key.into_owned()),

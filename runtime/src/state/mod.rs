@@ -16,7 +16,7 @@ pub(crate) use handle::{
 };
 pub(crate) use key_groups::{Subtask, default_max_parallelism, key_group};
 pub(crate) use keyed::{KeyedBackend, Values};
-pub(crate) use keys::{KeyTable, Slot};
+pub(crate) use keys::{KeyTable, ShortHash, Slot};
 pub(crate) use restored::RestoredState;
 pub(crate) use snapshot::{Snapshot, SnapshotWriter, StateKind};
 pub(crate) use timers::TimerQueue;

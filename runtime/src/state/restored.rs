@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::snapshot::{Snapshot, StateKind};
-use super::{Heirs, RestorePart, Subtask, key_group};
+use super::{Heirs, RestorePart, ShortHash, Subtask, key_group};
 use crate::Result;
 use crate::encoding::{hash_key, read_stored};
 
@@ -35,6 +35,13 @@ struct Block {
     heirs: Vec<Heirs>,
     count: u64,
     bytes: Bytes,
+}
+
+/// Stored keys, each with its hash and value. Whoever is given them drains the keys and the values.
+pub(super) struct KeyedEntries<K, V> {
+    pub hashes: Vec<ShortHash>,
+    pub keys: Vec<K>,
+    pub values: Vec<V>,
 }
 
 impl Block {
@@ -126,31 +133,38 @@ impl RestoredState {
         self.blocks.iter().filter(|block| block.name == name).map(share).sum()
     }
 
-    /// Passes each owned key, with its hash and value, to `insert`.
-    pub fn take_keyed<K: Serialize + DeserializeOwned, V: DeserializeOwned>(
-        &mut self,
-        name: &str,
-        insert: impl FnMut(u64, K, V) -> Result<()>,
-    ) -> Result<()> {
-        self.take_keyed_as(name, StateKind::KeyedValue, insert)
-    }
-
-    pub(super) fn take_keyed_as<K: Serialize + DeserializeOwned, V: DeserializeOwned>(
+    /// Passes the owned keys to `insert`, a batch at a time.
+    pub(super) fn take_keyed<K: Serialize + DeserializeOwned, V: DeserializeOwned>(
         &mut self,
         name: &str,
         kind: StateKind,
-        mut insert: impl FnMut(u64, K, V) -> Result<()>,
+        mut insert: impl FnMut(&mut KeyedEntries<K, V>) -> Result<()>,
     ) -> Result<()> {
+        const BATCH_ENTRIES: usize = 1024;
         let (subtask, mut scratch) = (self.subtask, Vec::new());
-        self.take(name, kind, |block, _, (key, value): (K, V)| {
+        let mut entries = KeyedEntries { hashes: Vec::new(), keys: Vec::new(), values: Vec::new() };
+        self.take(name, kind, |block, position, (key, value): (K, V)| {
             let hash = hash_key(&key, &mut scratch)?;
             let group = key_group(hash, subtask.max_parallelism);
-            if !block.writer.key_groups().contains(&group) {
+            if !block.writer.owns_key_group(group) {
                 return Err("a key now belongs to another key group, so the key's type has changed".into());
             }
-            let is_ours = block.passes_to(subtask, |it| it.key_groups().contains(&group));
-            if is_ours { insert(hash, key, value) } else { Ok(()) }
+            if block.passes_to(subtask, |it| it.owns_key_group(group)) {
+                entries.hashes.push(ShortHash::of(hash));
+                entries.keys.push(key);
+                entries.values.push(value);
+            }
+            if entries.hashes.len() == BATCH_ENTRIES || position + 1 == block.count {
+                insert(&mut entries)?;
+                entries.hashes.clear();
+            }
+            Ok(())
         })
+    }
+
+    /// Claims a state only to drop it.
+    pub fn discard(&mut self, name: &str) {
+        self.blocks.retain(|block| block.name != name);
     }
 
     pub fn take_list<V: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<V>> {

@@ -80,6 +80,16 @@ impl SnapshotWriter {
         }
     }
 
+    /// The bytes so far.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Saves the copies that growing takes.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.bytes.reserve(bytes);
+    }
+
     pub fn keyed<K: Serialize, V: Serialize>(
         &mut self,
         name: &str,

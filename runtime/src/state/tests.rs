@@ -39,8 +39,8 @@ where
     V: serde::de::DeserializeOwned,
 {
     let mut entries = Vec::new();
-    state.take_keyed(name, |_, key, value| {
-        entries.push((key, value));
+    state.take_keyed(name, StateKind::KeyedValue, |batch| {
+        entries.extend(batch.keys.drain(..).zip(batch.values.drain(..)));
         Ok(())
     })?;
     Ok(entries)
@@ -65,7 +65,9 @@ fn key_groups_are_those_of_flink() {
     }
     for Ranges { max_parallelism, parallelism, inclusive_range_by_subtask } in flink.ranges {
         for (index, (first, last)) in (0..).zip(inclusive_range_by_subtask) {
-            assert_eq!(Subtask { index, parallelism, max_parallelism }.key_groups(), first..last + 1);
+            let subtask = Subtask { index, parallelism, max_parallelism };
+            assert_eq!(subtask.key_groups(), first..last + 1);
+            assert!((0..max_parallelism).filter(|&group| subtask.owns_key_group(group)).eq(first..=last));
         }
     }
 }
@@ -200,7 +202,7 @@ fn a_key_takes_memory_only_while_some_state_has_a_value_for_it() {
         changes.extend([(batch, 0, None), (batch, 1, None)]);
         // Few hashes, so that keys collide.
         let (hashes, mut slots): (Vec<_>, _) =
-            (changes.iter().map(|(key, ..)| key % 4).collect(), Vec::new());
+            (changes.iter().map(|(key, ..)| ShortHash::of(key % 4)).collect(), Vec::new());
         backend.keys.find_all(&hashes, changes.iter().map(|(key, ..)| Cow::Borrowed(key)), &mut slots);
         for ((key, state, value), slot) in changes.into_iter().zip(slots) {
             let before =

@@ -8,22 +8,23 @@ use super::time::Mark;
 use super::{NO_TIMESTAMP, Timestamp};
 use crate::encoding::{asymmetric, read_record, write_record};
 use crate::network::MAX_PAYLOAD_BYTES;
+use crate::state::ShortHash;
 use crate::{Record, Result};
 
 /// A batch is full at this many records, or this many marks.
 pub(crate) const BATCH_RECORDS: usize = 1024;
 /// An encoded batch is cut after the record that takes it past this size.
 const PAYLOAD_BYTES: usize = 128 << 10;
-/// The numbers of records and of marks, and whether each record has a hash and a timestamp before it.
+/// The numbers of records and of marks, and whether there are hashes and timestamps. Those follow the records.
 const HEADER_BYTES: usize = 10;
-/// The position, the kind and the value. Marks follow the records.
+/// The position, the kind and the value. Marks come last.
 const MARK_BYTES: usize = 13;
 
 /// Records, with what the engine knows about each in a column of its own.
 pub(crate) struct Batch<T> {
     pub records: Vec<T>,
     /// The hashes of the records' keys if they came over a keyed edge, and otherwise empty.
-    pub hashes: Vec<u64>,
+    pub hashes: Vec<ShortHash>,
     /// The records' timestamps, or empty if none has one.
     pub timestamps: Vec<Timestamp>,
     /// Only in a channel: each mark with the number of records before it. So watermarks do not shorten batches.
@@ -43,6 +44,14 @@ impl<T> Batch<T> {
         self.hashes.clear();
         self.timestamps.clear();
         self.marks.clear();
+    }
+
+    /// Moves all of `other` into this batch, which is empty. Both keep their memory.
+    pub(super) fn take_from(&mut self, other: &mut Self) {
+        self.records.append(&mut other.records);
+        self.hashes.append(&mut other.hashes);
+        self.timestamps.append(&mut other.timestamps);
+        self.marks.append(&mut other.marks);
     }
 
     /// Takes each record with its timestamp, or with [`NO_TIMESTAMP`].
@@ -74,15 +83,13 @@ impl<T: Record> Batch<T> {
             scratch.extend([0; 8]);
             scratch.extend([!self.hashes.is_empty(), !self.timestamps.is_empty()].map(u8::from));
             while next < self.records.len() && scratch.len() < PAYLOAD_BYTES {
-                if let Some(hash) = self.hashes.get(next) {
-                    scratch.extend_from_slice(&hash.to_le_bytes());
-                }
-                if let Some(timestamp) = self.timestamps.get(next) {
-                    scratch.extend_from_slice(&timestamp.to_le_bytes());
-                }
                 write_record(&self.records[next], scratch)?;
                 next += 1;
             }
+            let hashes = self.hashes.get(first..next).unwrap_or_default();
+            scratch.extend(hashes.iter().flat_map(|hash| hash.0.to_le_bytes()));
+            let timestamps = self.timestamps.get(first..next).unwrap_or_default();
+            scratch.extend(timestamps.iter().flat_map(|timestamp| timestamp.to_le_bytes()));
             let included;
             (included, marks) = marks.split_at(marks.partition_point(|&(position, _)| position <= next));
             included.iter().for_each(|&(position, mark)| write_mark(position - first, mark, scratch));
@@ -102,27 +109,26 @@ impl<T: Record> Batch<T> {
     /// Fills an empty batch from one payload.
     pub(super) fn decode(&mut self, payload: &[u8]) -> Result<()> {
         let too_short = || asymmetric::<T>("the batch ends too soon");
-        let (&[a, b, c, d, marks @ .., keyed, timed], body) =
+        let (&[a, b, c, d, marks @ .., keyed, timed], mut rest) =
             payload.split_first_chunk::<HEADER_BYTES>().ok_or_else(too_short)?;
-        let marks_start = body.len().checked_sub(u32::from_le_bytes(marks) as usize * MARK_BYTES);
-        let (mut rest, marks) = body.split_at(marks_start.ok_or_else(too_short)?);
-        let word = |rest: &mut &[u8]| {
-            let (word, after) = rest.split_first_chunk::<8>().ok_or_else(too_short)?;
-            *rest = after;
-            Result::<_>::Ok(*word)
-        };
-        for _ in 0..u32::from_le_bytes([a, b, c, d]) {
-            if keyed != 0 {
-                self.hashes.push(u64::from_le_bytes(word(&mut rest)?));
-            }
-            if timed != 0 {
-                self.timestamps.push(i64::from_le_bytes(word(&mut rest)?));
-            }
+        let count = u32::from_le_bytes([a, b, c, d]) as usize;
+        let marks = take_last(&mut rest, u32::from_le_bytes(marks) as usize).ok_or_else(too_short)?;
+        self.marks.extend(marks.iter().map(read_mark));
+        let timestamps = take_last(&mut rest, count * usize::from(timed)).ok_or_else(too_short)?;
+        self.timestamps.extend(timestamps.iter().copied().map(i64::from_le_bytes));
+        let hashes = take_last(&mut rest, count * usize::from(keyed)).ok_or_else(too_short)?;
+        self.hashes.extend(hashes.iter().map(|&bytes| ShortHash(u32::from_le_bytes(bytes))));
+        for _ in 0..count {
             self.records.push(read_record(&mut rest)?);
         }
-        self.marks.extend(marks.as_chunks().0.iter().map(read_mark));
         if rest.is_empty() { Ok(()) } else { Err(asymmetric::<T>("bytes are left over")) }
     }
+}
+
+/// Takes `count` items of `N` bytes off the end.
+fn take_last<'a, const N: usize>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [[u8; N]]> {
+    let start = bytes.len().checked_sub(count.checked_mul(N)?)?;
+    Some(bytes.split_off(start..)?.as_chunks().0)
 }
 
 fn write_mark(position: usize, mark: Mark, out: &mut Vec<u8>) {
@@ -149,7 +155,7 @@ mod tests {
     fn marks_and_timestamps_keep_their_places_when_a_batch_is_cut() {
         let batch = Batch {
             records: vec!["x".repeat(PAYLOAD_BYTES / 2); 5],
-            hashes: vec![1, 2, 3, 4, 5],
+            hashes: [1, 2, 3, 4, 5].map(ShortHash).into(),
             timestamps: vec![-1, NO_TIMESTAMP, 3, 4, 5],
             marks: vec![
                 (0, Mark::Idle(false)),

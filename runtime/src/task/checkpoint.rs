@@ -28,18 +28,23 @@ pub(super) struct Uploader {
     pub services: TaskServices,
     pub reporter: Arc<Reporter>,
     pub upload: Option<AbortOnDropHandle<()>>,
+    /// The bytes of the previous snapshot.
+    pub last_size: usize,
 }
 
 impl Uploader {
     /// A region has one checkpoint at a time, so an upload that is still running is abandoned.
     pub fn begin(&mut self, id: CheckpointId) -> Checkpoint {
         self.upload = None;
-        Checkpoint { id, state: SnapshotWriter::new(self.max_parallelism), writes: Vec::new() }
+        let mut state = SnapshotWriter::new(self.max_parallelism);
+        state.reserve(self.last_size + self.last_size / 8);
+        Checkpoint { id, state, writes: Vec::new() }
     }
 
     /// Acknowledges or declines the checkpoint, later.
     pub fn upload(&mut self, checkpoint: Checkpoint, ended: bool) {
         let Checkpoint { id, state, writes } = checkpoint;
+        self.last_size = state.size();
         let name = checkpoint_file(id, self.attempt, self.task);
         let (services, reporter) = (self.services.clone(), self.reporter.clone());
         let upload = self.services.runtime.spawn(async move {

@@ -107,28 +107,43 @@ impl<T: Record> Collector<T> {
     /// Emits one record for each of the input's, with its timestamp. The loop needs no check.
     #[inline]
     pub fn map<In>(&mut self, input: &mut Batch<In>, map: impl FnMut(In) -> T) {
-        if !input.timestamps.is_empty() {
+        self.take_timestamps(input);
+        self.batch.records.extend(input.records.drain(..).map(map));
+    }
+
+    /// As [`map`](Self::map), where `column` has an item for each record.
+    #[inline]
+    pub fn map_with<In, C>(&mut self, input: &mut Batch<In>, column: &[C], mut map: impl FnMut(In, &C) -> T) {
+        self.take_timestamps(input);
+        self.batch
+            .records
+            .extend(input.records.drain(..).zip(column).map(|(record, item)| map(record, item)));
+    }
+
+    fn take_timestamps<In>(&mut self, input: &mut Batch<In>) {
+        if self.batch.records.is_empty() {
+            std::mem::swap(&mut self.batch.timestamps, &mut input.timestamps);
+        } else if !input.timestamps.is_empty() {
             self.stamp_collected();
             self.batch.timestamps.append(&mut input.timestamps);
         }
-        self.batch.records.extend(input.records.drain(..).map(map));
     }
 
     /// Emits some of the input's records.
     #[inline]
     pub fn filter(&mut self, input: &mut Batch<T>, mut keep: impl FnMut(&T) -> bool) {
-        let (records, timestamps, mut kept) = (&mut input.records[..], &mut input.timestamps[..], 0);
-        // Without a branch on the answer, which the CPU could not predict.
-        for index in 0..records.len() {
-            let is_kept = keep(&records[index]);
-            records.swap(kept, index);
-            if let Some(&timestamp) = timestamps.get(index) {
-                timestamps[kept] = timestamp;
-            }
-            kept += usize::from(is_kept);
+        if input.timestamps.is_empty() {
+            retain(&mut input.records, keep);
+        } else {
+            let (timestamps, mut index, mut kept) = (&mut input.timestamps, 0, 0);
+            retain(&mut input.records, |record| {
+                let is_kept = keep(record);
+                timestamps[kept] = timestamps[index];
+                (index, kept) = (index + 1, kept + usize::from(is_kept));
+                is_kept
+            });
+            timestamps.truncate(kept);
         }
-        input.records.truncate(kept);
-        input.timestamps.truncate(kept);
         self.forward(input);
     }
 
@@ -150,14 +165,13 @@ impl<T: Record> Collector<T> {
         mut each: impl FnMut(In, &mut Self) -> Result<()>,
     ) -> Result<()> {
         self.set_timestamp(NO_TIMESTAMP);
-        let timestamps = &input.timestamps[..];
-        for (index, record) in input.records.drain(..).enumerate() {
-            if let Some(&timestamp) = timestamps.get(index) {
-                self.set_timestamp(timestamp);
-            }
-            each(record, self)?;
+        if input.timestamps.is_empty() {
+            return input.records.drain(..).try_for_each(|record| each(record, self));
         }
-        Ok(())
+        input.drain_timed().try_for_each(|(record, timestamp)| {
+            self.set_timestamp(timestamp);
+            each(record, self)
+        })
     }
 
     /// Sets the timestamp of the records that follow, until the operator returns.
@@ -279,4 +293,20 @@ impl<T: Record> Collector<T> {
         self.consumers.iter_mut().try_for_each(|consumer| consumer.signal(signal))?;
         self.sides.iter_mut().try_for_each(|side| side.out.signal(signal))
     }
+}
+
+/// As `Vec::retain`. For plain records it has no branch on the answer, which the CPU could not predict.
+#[inline]
+fn retain<T: Clone>(records: &mut Vec<T>, mut keep: impl FnMut(&T) -> bool) {
+    if std::mem::needs_drop::<T>() {
+        return records.retain(keep);
+    }
+    let (all, mut kept) = (&mut records[..], 0);
+    for index in 0..all.len() {
+        let record = all[index].clone();
+        let is_kept = keep(&record);
+        all[kept] = record;
+        kept += usize::from(is_kept);
+    }
+    records.truncate(kept);
 }

@@ -1,5 +1,6 @@
 //! The writer of an edge: it deals records into a batch for each consumer, and waits when a channel is full.
 
+use std::mem::needs_drop;
 use std::sync::Arc;
 
 use super::batch::BATCH_RECORDS;
@@ -7,9 +8,10 @@ use super::chain::{Link, Signal, inlet};
 use super::mailbox::Mailbox;
 use super::time::Mark;
 use super::{Assembly, Batch, Inlet, Timestamp};
+use crate::encoding::KeyHashes;
 use crate::metrics::Wait;
 use crate::network::{Message, Payload, Sender};
-use crate::state::{Subtask, key_group};
+use crate::state::{ShortHash, Subtask, key_group};
 use crate::{Record, Result};
 
 /// Which of an edge's channels a record takes.
@@ -23,8 +25,8 @@ pub(crate) enum Routing<T> {
 }
 
 pub(crate) trait KeyHasher<T>: Send + Sync {
-    /// Appends the hash of each record's key.
-    fn hash_keys(&self, records: &[T], hashes: &mut Vec<u64>, scratch: &mut Vec<u8>) -> Result<()>;
+    /// The hash of each record's key.
+    fn hash_keys<'a>(&self, records: &[T], hashes: &'a mut KeyHashes) -> Result<&'a [u64]>;
 }
 
 pub(crate) fn writer<T: Record>(
@@ -56,8 +58,9 @@ pub(crate) fn writer<T: Record>(
         lanes: senders.into_iter().map(lane).collect(),
         lane_of_group,
         choices: Vec::new(),
+        positions: vec![Vec::new(); parallelism as usize],
         random: fastrand::Rng::new(),
-        scratch: Vec::new(),
+        hashes: KeyHashes::default(),
     })
 }
 
@@ -66,7 +69,7 @@ pub(crate) fn writer<T: Record>(
 fn full_lane<T>(lanes: usize) -> usize {
     const BYTES_IN_ALL_LANES: usize = 256 << 10;
     let fitting = BYTES_IN_ALL_LANES / (lanes * size_of::<T>()).max(1);
-    if std::mem::needs_drop::<T>() { BATCH_RECORDS } else { fitting.clamp(BATCH_RECORDS, 4 * BATCH_RECORDS) }
+    if needs_drop::<T>() { BATCH_RECORDS } else { fitting.clamp(BATCH_RECORDS, 4 * BATCH_RECORDS) }
 }
 
 struct Writer<T> {
@@ -76,35 +79,56 @@ struct Writer<T> {
     lane_of_group: Vec<u16>,
     /// The lane of each record of the current batch.
     choices: Vec<u16>,
+    /// For each lane, where its records are in the current batch.
+    positions: Vec<Vec<u32>>,
     random: fastrand::Rng,
-    scratch: Vec<u8>,
+    hashes: KeyHashes,
 }
 
 impl<T: Record> Writer<T> {
-    /// Moves each record to its lane in `self.choices`, a column at a time.
+    /// Moves each record to its lane in `self.choices`.
+    ///
+    /// Writing to many lanes in turn is slow. So where it can, it writes only the records' positions that way, and
+    /// then copies a column of a lane at a time.
     fn deal(&mut self, batch: &mut Batch<T>) -> Result<()> {
         let (lanes, choices) = (&mut self.lanes[..], &self.choices[..]);
-        if !batch.timestamps.is_empty() {
-            lanes.iter_mut().for_each(|lane| lane.batch.pad_timestamps());
+        scatter(0..choices.len() as u32, choices, &mut self.positions, |positions| positions);
+        for (lane, positions) in lanes.iter_mut().zip(&mut self.positions) {
+            if !batch.timestamps.is_empty() {
+                lane.batch.pad_timestamps();
+            }
+            gather(&batch.timestamps, positions, &mut lane.batch.timestamps);
+            gather(&batch.hashes, positions, &mut lane.batch.hashes);
+            if !needs_drop::<T>() {
+                gather(&batch.records, positions, &mut lane.batch.records);
+            }
+            positions.clear();
         }
-        scatter(&mut batch.timestamps, choices, lanes, |batch| &mut batch.timestamps);
-        scatter(&mut batch.hashes, choices, lanes, |batch| &mut batch.hashes);
-        scatter(&mut batch.records, choices, lanes, |batch| &mut batch.records);
+        if needs_drop::<T>() {
+            scatter(batch.records.drain(..), choices, lanes, |lane| &mut lane.batch.records);
+        }
+        batch.clear();
         lanes.iter_mut().try_for_each(Lane::send_if_full)
     }
 }
 
 /// On its own, so that the loop has the registers to itself.
 #[inline(never)]
-fn scatter<T, V>(
-    values: &mut Vec<V>,
+fn scatter<V, L>(
+    values: impl Iterator<Item = V>,
     choices: &[u16],
-    lanes: &mut [Lane<T>],
-    column: impl Fn(&mut Batch<T>) -> &mut Vec<V>,
+    lanes: &mut [L],
+    column: impl Fn(&mut L) -> &mut Vec<V>,
 ) {
-    let choices = &choices[..values.len()];
-    for (index, value) in values.drain(..).enumerate() {
-        column(&mut lanes[usize::from(choices[index])].batch).push(value);
+    for (value, &choice) in values.zip(choices) {
+        column(&mut lanes[usize::from(choice)]).push(value);
+    }
+}
+
+/// An empty column gives nothing.
+fn gather<V: Clone>(column: &[V], positions: &[u32], into: &mut Vec<V>) {
+    if !column.is_empty() {
+        into.extend(positions.iter().map(|&position| column[position as usize].clone()));
     }
 }
 
@@ -114,10 +138,11 @@ impl<T: Record> Link<T> for Writer<T> {
         self.choices.clear();
         match &self.routing {
             Routing::ByKey(hasher) => {
-                hasher.hash_keys(&batch.records, &mut batch.hashes, &mut self.scratch)?;
+                let hashes = hasher.hash_keys(&batch.records, &mut self.hashes)?;
                 let lane_of_group = &self.lane_of_group[..];
                 let lane = |&hash| lane_of_group[key_group(hash, lane_of_group.len() as u32) as usize];
-                self.choices.extend(batch.hashes.iter().map(lane));
+                self.choices.extend(hashes.iter().map(lane));
+                batch.hashes.extend(hashes.iter().copied().map(ShortHash::of));
             }
             Routing::RoundRobin if lanes > 1 => {
                 let in_turn = (self.next_lane..lanes).chain((0..lanes).cycle());
@@ -219,7 +244,8 @@ impl<T: Record> Lane<T> {
         } else {
             let mut parcel: Box<Batch<T>> =
                 sender.spare().and_then(|it| it.downcast().ok()).unwrap_or_default();
-            std::mem::swap(&mut *parcel, batch);
+            // Another core has read the parcel. One copy takes its memory back much faster than scattered writes do.
+            parcel.take_from(batch);
             let size = size_of_val(&parcel.records[..]);
             send_when_room(sender, Payload::Moved(parcel, size), mailbox)
         }

@@ -110,7 +110,8 @@ impl TaskHandle {
         let chain = assemble(&mut assembly)?;
         let Assembly { deployment: TaskDeployment { task, attempt, .. }, services, .. } = assembly;
         let reporter = self.reporter.clone();
-        let uploader = Uploader { task, attempt, max_parallelism, services, reporter, upload: None };
+        let uploader =
+            Uploader { task, attempt, max_parallelism, services, reporter, upload: None, last_size: 0 };
         self.mailbox.meters.begin_running();
         self.switch_to(ExecutionState::Running)?;
         EventLoop::new(chain, self.mailbox.clone(), uploader).run()

@@ -33,7 +33,7 @@ impl<K: Record + Eq> KeyedRuntimeContext<'_, K> {
     {
         let restored = &mut self.runtime.operator.restored;
         let values = self.backend.values(name, restored)?;
-        restored.take_keyed(&lifetimes_name(name), |_, _: K, _: Touched| Ok(()))?;
+        restored.discard(&lifetimes_name(name));
         Ok(ValueState { values, lifetimes: None })
     }
 

@@ -148,6 +148,10 @@ where
         panes: &mut Panes<F::Contents>,
     ) {
         let TimeWindow { start, end } = window;
+        // Most keys have one or two.
+        if panes.len() == 1 {
+            panes.reserve_exact(1);
+        }
         panes.insert(index, Pane { start, end, fired: false, contents: self.fold.begin(record) });
     }
 

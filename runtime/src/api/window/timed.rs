@@ -138,6 +138,9 @@ where
         out: &mut Collector<Out>,
     ) -> Result<u64> {
         let (mut all_panes, mut dropped) = (self.panes.borrow_mut(), 0);
+        // A short loop, in which the CPU fetches many panes at a time.
+        let latest = |&slot: &Slot| all_panes.get(slot)?.back().map(|pane| pane.end);
+        std::hint::black_box(self.slots.iter().filter_map(latest).fold(0, |all, end| all ^ end));
         // The previous record's window if it tumbles and is not yet due, and how far from the end its pane was.
         let (mut recent, mut from_end) = (None::<TimeWindow>, 1);
         for ((record, timestamp), &slot) in records.zip(&self.slots) {

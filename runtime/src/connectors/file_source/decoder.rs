@@ -6,8 +6,8 @@ use super::input::File;
 use super::listing::Layout;
 use crate::Result;
 
-/// A read ends once it has decoded this much, so that large records make short batches.
-pub(super) const READ_BYTES: u64 = 1 << 20;
+/// A read ends once it has decoded this much, so that a batch of large records stays in the CPU's cache.
+pub(super) const READ_BYTES: u64 = 64 << 10;
 
 pub(super) trait InputFormat<T>: Send + Sync {
     /// Derived uids depend on it.

@@ -120,6 +120,11 @@ impl Input {
         self.buffer.drain(..std::mem::take(&mut self.consumed));
         let before = self.buffer.len();
         match &mut self.stream {
+            // Fetching the start of a record again costs less than copying the chunk behind it.
+            Stream::Plain(chunks) if (before as u64) < OVERHANG_BYTES && chunks.offset < chunks.file.size => {
+                chunks.offset = self.buffer_offset;
+                self.buffer = chunks.fetch()?.into();
+            }
             Stream::Plain(chunks) => self.buffer.extend_from_slice(&chunks.fetch()?),
             Stream::Gzip(gzip) => match gzip.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.buffer) {
                 Ok(_) => {}
