@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cargo build --release --locked -p riffle-bench -p riffle-examples
+cargo build --release --locked -p riffle-bench
 flink=$(e2e/flink/install.sh)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -1,5 +1,6 @@
 //! Riffle's side of the benchmark. `flink/Jobs.java` has the same jobs, which print the same lines.
 
+mod nexmark;
 mod steady;
 
 use std::marker::PhantomData;
@@ -15,6 +16,7 @@ enum Job {
     Sum { records: u64 },
     Window { records: u64 },
     Words { input: String },
+    Nexmark(nexmark::Args),
     Steady(steady::Args),
 }
 
@@ -25,6 +27,7 @@ fn main() -> std::process::ExitCode {
             Job::Sum { records } => sum(env, records),
             Job::Window { records } => window(env, records),
             Job::Words { input } => words(env, &input),
+            Job::Nexmark(args) => nexmark::build(env, args)?,
             Job::Steady(args) => steady::build(env, args),
         }
         Ok(())

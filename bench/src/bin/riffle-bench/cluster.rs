@@ -18,11 +18,8 @@ const LINES_KEPT: usize = 60;
 #[derive(Clone, Copy, PartialEq)]
 pub enum System {
     Flink,
-    /// With the name of the job's binary.
-    Riffle(&'static str),
+    Riffle,
 }
-
-pub const RIFFLE: System = System::Riffle("bench-job");
 
 /// What to start.
 pub struct Setup<'a> {
@@ -138,8 +135,8 @@ impl<'a> Cluster<'a> {
                 command = self.flink("standalone-job.sh", "start-foreground");
                 command.args(["--job-classname", "Jobs"]).args(args);
             }
-            System::Riffle(binary) => {
-                command = Command::new(std::env::current_exe()?.with_file_name(binary));
+            System::Riffle => {
+                command = Command::new(std::env::current_exe()?.with_file_name("bench-job"));
                 command.env("RIFFLE_ROLE", role).arg("--config").arg(self.path("config.yaml")).args(args);
             }
         }

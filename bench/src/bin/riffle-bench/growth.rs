@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::Options;
-use crate::cluster::{Cluster, RIFFLE, Setup};
+use crate::cluster::{Cluster, Setup, System};
 use crate::figures::{Runs, columns, heading};
 use crate::recovery::{TASKS, milliseconds, steady};
 
@@ -46,7 +46,7 @@ fn growth_row(name: &str, small: &Runs, large: &Runs) {
 /// A job that has seen each of its keys, and takes checkpoints only on request.
 fn filled(options: &Options, keys: u64) -> Result<Cluster<'_>> {
     let setup = Setup {
-        system: RIFFLE,
+        system: System::Riffle,
         args: steady(0, keys, REPORT_EVERY),
         task_managers: 1,
         slots: 1,
@@ -92,7 +92,7 @@ fn stall(options: &Options) -> Result<[f64; 2]> {
     let keys = &[("heartbeat.interval", "200 ms"), ("heartbeat.timeout", "1 s")];
     let args = steady(0, 10_000, REPORT_EVERY);
     let mut cluster =
-        Cluster::start(options, Setup { system: RIFFLE, args, task_managers: 2, slots: 1, keys })?;
+        Cluster::start(options, Setup { system: System::Riffle, args, task_managers: 2, slots: 1, keys })?;
     cluster.wait_for("Completed checkpoint")?;
     std::fs::write(cluster.path("stall"), "")?;
     let (start, mut memory) = (Instant::now(), [0.0; 2]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::cluster::{Cluster, RIFFLE, Setup, System};
+use crate::cluster::{Cluster, Setup, System};
 use crate::figures::{Runs, cost_row, heading};
 use crate::{Options, recovery};
 
@@ -19,7 +19,11 @@ pub fn measure(options: &Options) -> Result<()> {
     heading("99th percentile of latency at 100k records/s over 1M keys, in ms", &recovery::COLUMNS);
     for timeout in ["100 ms", "1 ms"] {
         let flink = options.on_flink(|| p99(options, System::Flink, timeout, options.warm_up()))?;
-        cost_row(&format!("Buffer timeout {timeout}"), flink.as_ref(), &p99(options, RIFFLE, timeout, FILL)?);
+        cost_row(
+            &format!("Buffer timeout {timeout}"),
+            flink.as_ref(),
+            &p99(options, System::Riffle, timeout, FILL)?,
+        );
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 
 use crate::Options;
-use crate::cluster::{Cluster, RIFFLE, Setup, System, transition};
+use crate::cluster::{Cluster, Setup, System, transition};
 use crate::figures::{Runs, columns, cost_row, heading};
 use crate::process::Process;
 
@@ -79,7 +79,7 @@ fn compare<const N: usize>(
     if !names.iter().any(|name| name.contains(&options.only)) {
         return Ok(());
     }
-    let riffle: [Runs; N] = columns(|| run(RIFFLE))?;
+    let riffle: [Runs; N] = columns(|| run(System::Riffle))?;
     let flink = options.on_flink(|| columns(|| run(System::Flink)))?;
     for (index, name) in names.into_iter().enumerate() {
         cost_row(name, flink.as_ref().map(|flink| &flink[index]), &riffle[index]);

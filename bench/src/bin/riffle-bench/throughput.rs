@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use riffle_bench::{EVENTS_PER_MS, SUM_KEYS, Tally, WINDOW_KEYS, WINDOW_MS, amount, scramble, word_number};
 
 use crate::Options;
-use crate::cluster::{Cluster, RIFFLE, Setup, System};
+use crate::cluster::{Cluster, Setup, System};
 use crate::figures::{Runs, Speedup, heading, speed_row};
 
 pub const COLUMNS: [&str; 5] = ["Work", "Flink", "Riffle", "Riffle / Flink", "Plain loop"];
@@ -67,7 +67,8 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
             Ok(thread_cpu_seconds()? - start)
         })?;
         let riffle = per_cpu_second(riffle_records, || {
-            let (cpu_seconds, tally) = next_run(&mut Cluster::start(options, setup(RIFFLE, &large))?, 0.0)?;
+            let (cpu_seconds, tally) =
+                next_run(&mut Cluster::start(options, setup(System::Riffle, &large))?, 0.0)?;
             ensure!(tally == expected, "{name}: Riffle computed {tally}, and the plain loop {expected}");
             Ok(cpu_seconds)
         })?;
@@ -185,15 +186,11 @@ fn plain_loop(job: &str, input: &str) -> Result<Tally> {
     Ok(tally)
 }
 
-/// Of the visible files of a folder.
+/// Of the files of a folder.
 pub fn for_each_line(folder: &Path, mut each: impl FnMut(&str) -> Result<()>) -> Result<()> {
     let mut line = String::new();
     for entry in std::fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_name().to_string_lossy().starts_with(['.', '_']) {
-            continue;
-        }
-        let mut file = BufReader::with_capacity(1 << 18, File::open(entry.path())?);
+        let mut file = BufReader::with_capacity(1 << 18, File::open(entry?.path())?);
         while file.read_line(&mut line)? > 0 {
             each(line.trim_end_matches('\n'))?;
             line.clear();
