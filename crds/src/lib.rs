@@ -1,6 +1,7 @@
 //! Riffle's Kubernetes custom resources, in the API group `riffle.dev`.
 //!
-//! The doc comments of the types are what `kubectl explain` shows.
+//! The doc comments of the types are what `kubectl explain` shows. Only the operator builds a status, and its
+//! types gain fields: read them by name, or match them with `..`.
 //!
 //! ```
 //! let job: riffle_crds::FlinkJob = serde_json::from_value(serde_json::json!({

@@ -23,7 +23,7 @@ pub use yaml::{MAX_FILE_BYTES, flatten, parse_yaml};
 /// The highest parallelism, and the most key groups.
 pub const MAX_PARALLELISM: u32 = 32_768;
 /// The highest value of `riffle.checkpoint.inline-limit` and of the inline threshold.
-pub const MAX_INLINE_BYTES: u64 = 64 << 20;
+const MAX_INLINE_BYTES: u64 = 64 << 20;
 
 /// The port of Flink's Prometheus reporter.
 pub const DEFAULT_METRICS_PORT: u16 = 9249;
