@@ -78,6 +78,19 @@ fn a_task_manager_reported_as_gone_is_lost_at_once_and_may_not_return() {
 }
 
 #[test]
+fn the_refusal_of_a_task_manager_that_is_gone_is_no_problem_of_the_job() {
+    let mut cluster = Cluster::new(Job::Sequence, 2);
+    let before = cluster.start(2).until_checkpointing();
+    assert_eq!(report_loss(&cluster, &before, 1, LossCause::PodDeleted, true), 204);
+    cluster.host_of(&before, 1).assert_exit(1, &["has been reported as gone"]);
+    let status = cluster.until("a slot is missing", |status| !status.problems.is_empty());
+    let kinds: Vec<_> = status.problems.iter().map(|problem| problem.kind).collect();
+    assert_eq!(kinds, [ProblemKind::InsufficientSlots]);
+    cluster.start_task_manager();
+    cluster.finish();
+}
+
+#[test]
 fn too_few_slots_and_another_graph_show_in_the_status() {
     let mut cluster = Cluster::new(Job::Keyed, 3);
     cluster.set("slot.request.timeout=500ms").start(2);

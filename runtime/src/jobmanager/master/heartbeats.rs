@@ -25,11 +25,13 @@ impl JobMaster {
                 tracing::warn!("Refused a registration: {reason}");
             }
             self.last_refusal = Some(reason.clone());
-            let refusal = Command { number: 0, order: Order::Refuse { reason, retry } };
-            return self
-                .resources
-                .actions
-                .extend([Action::Send(connection, refusal), Action::Close(connection)]);
+            return self.refuse(connection, reason, retry);
+        }
+        // A deleted pod runs on for a moment. That is no problem for status to show.
+        if let Some(lost) = self.lost.iter().find(|lost| lost.disowned && lost.id == id) {
+            let reason = format!("TaskManager {} has been reported as gone ({})", id.name, lost.cause);
+            tracing::info!("Refused a registration: {reason}");
+            return self.refuse(connection, reason, false);
         }
 
         for predecessor in self.resources.at_address(&registration.host.address) {
@@ -63,7 +65,12 @@ impl JobMaster {
         self.resources.beat(&id, self.round);
     }
 
-    /// Why a TaskManager may not register, and whether that could change.
+    fn refuse(&mut self, connection: ConnectionId, reason: String, retry: bool) {
+        let refusal = Command { number: 0, order: Order::Refuse { reason, retry } };
+        self.resources.actions.extend([Action::Send(connection, refusal), Action::Close(connection)]);
+    }
+
+    /// Why a TaskManager does not fit this job, and whether that could change.
     fn objection_to(&self, registration: &Registration) -> Option<(String, bool)> {
         let Registration { host, revision, fingerprint, .. } = registration;
         let (name, own_revision) = (&host.id.name, self.ledger.durable.revision);
@@ -79,8 +86,7 @@ impl JobMaster {
             );
             Some((reason, false))
         } else {
-            let lost = self.lost.iter().find(|lost| lost.disowned && lost.id == host.id)?;
-            Some((format!("TaskManager {name} has been reported as gone ({})", lost.cause), false))
+            None
         }
     }
 
