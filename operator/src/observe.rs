@@ -26,6 +26,7 @@ use crate::spec::ValidSpec;
 
 /// A pod that is Pending for longer is worth a look at its Events.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_secs(5);
+/// Secrets are not watched, so that of a job with pods is read this often.
 const SECRET_RECHECK: Duration = Duration::from_secs(60);
 /// How long a deleted pod that no JobManager lists is remembered, in case the next one asks.
 const TOMBSTONE_LIFETIME: Duration = Duration::from_mins(10);
@@ -101,7 +102,7 @@ impl Reconcile<'_> {
             }
         }
 
-        let token = self.token(stuck_pod.is_some()).await?;
+        let token = self.token(!pods.is_empty(), stuck_pod.is_some()).await?;
         let children = caches.children(&self.names);
         self.recall_specs(&children).await?;
         let rejected = self.notes.rejected_spec.clone();
@@ -213,8 +214,9 @@ impl Reconcile<'_> {
     }
 
     /// A deleted Secret comes back with the remembered token, so that new pods can join those that run.
-    async fn token(&mut self, pods_may_lack_it: bool) -> Result<Token, Error> {
-        let is_fresh = self.notes.secret_seen.is_some_and(|seen| seen.elapsed() < SECRET_RECHECK);
+    async fn token(&mut self, has_pods: bool, pods_may_lack_it: bool) -> Result<Token, Error> {
+        let is_fresh =
+            self.notes.secret_seen.is_some_and(|seen| !has_pods || seen.elapsed() < SECRET_RECHECK);
         if !is_fresh || pods_may_lack_it {
             let name = self.names.secret();
             let api = Api::<Secret>::namespaced(self.context.client.clone(), &self.names.namespace);
