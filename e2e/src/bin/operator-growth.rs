@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use riffle_e2e::{Container, EXAMPLES_IMAGE, Job, Namespace, eventually};
+use riffle_e2e::{Container, EXAMPLES_IMAGE, Namespace, eventually};
 use serde_json::{Value, json};
 
 const AT_REST: Duration = Duration::from_mins(1);
@@ -15,12 +15,11 @@ fn main() -> Result<()> {
         "\nThe operator\n\n| FlinkJobs | Memory, MiB | Requests a minute at rest | Forced delete to the new pod's \
          start, ms | To RUNNING, ms | To RUNNING with a spare, ms |\n|---|---|---|---|---|---|"
     );
-    let mut victim = namespace.start("victim", spec("running"));
     for count in [4, 40] {
-        apply(&namespace, count - 1, "running")?;
+        apply(&namespace, count, "running")?;
         let rest = at_rest(&namespace, count, "STABLE");
-        let [started, running] = lose_pods(&mut victim, 1)?;
-        let [_, with_spare] = lose_pods(&mut victim, 2)?;
+        let [started, running] = lose_pods(&namespace, count, 1)?;
+        let [_, with_spare] = lose_pods(&namespace, count, 2)?;
         println!("| {count} running | {rest} | {started} | {running} | {with_spare} |");
     }
     namespace.kubectl(&["delete", "flinkjobs", "--all", "--wait=false"]);
@@ -32,15 +31,15 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn spec(state: &str) -> Value {
-    let args = ["sequence", "--count=1000000000", "--rate=1", "--output=/tmp/out"];
+fn spec(state: &str, output: &str) -> Value {
+    let args = ["sequence", "--count=1000000000", "--rate=1", &format!("--output={output}")];
     json!({"image": EXAMPLES_IMAGE, "job": {"args": args, "state": state}})
 }
 
 fn apply(namespace: &Namespace, count: usize, state: &str) -> Result<()> {
     let job = |index| {
-        let metadata = json!({"name": format!("{state}-{index}")});
-        json!({"apiVersion": "riffle.dev/v1alpha1", "kind": "FlinkJob", "metadata": metadata, "spec": spec(state)})
+        let (metadata, spec) = (json!({"name": format!("{state}-{index}")}), spec(state, "/tmp/out"));
+        json!({"apiVersion": "riffle.dev/v1alpha1", "kind": "FlinkJob", "metadata": metadata, "spec": spec})
     };
     let list = json!({"apiVersion": "v1", "kind": "List", "items": (0..count).map(job).collect::<Vec<_>>()});
     namespace.try_kubectl(&["apply", "--server-side", "-f-"], &list.to_string()).map(drop)
@@ -57,11 +56,15 @@ fn at_rest(namespace: &Namespace, count: usize, lifecycle: &str) -> String {
 }
 
 /// Three times: from the start of `kubectl delete` to the replacement's first log line, and to RUNNING.
-fn lose_pods(job: &mut Job, replicas: usize) -> Result<[String; 2]> {
-    let (namespace, mut times) = (job.namespace, [Vec::new(), Vec::new()]);
-    job.edit(json!({"taskManager": {"replicas": replicas}}));
-    for _ in 0..3 {
-        eventually("the old pods are gone", || job.pods("taskmanager").len() == replicas);
+fn lose_pods(namespace: &Namespace, others: usize, replicas: usize) -> Result<[String; 2]> {
+    let mut times = [Vec::new(), Vec::new()];
+    for run in 0..3 {
+        // A new job each time, since the restart delay doubles with each failure.
+        let name = format!("victim-{others}-{replicas}-{run}");
+        let mut spec = spec("running", &format!("/data/{name}"));
+        spec["taskManager"] = json!({"replicas": replicas});
+        let mut job = namespace.start(&name, spec);
+        job.wait_stable();
         let before = job.wait("has all its slots", |status| {
             status.is_ready() && status.0["taskManager"]["slotsAvailable"] == replicas
         });
@@ -77,6 +80,7 @@ fn lose_pods(job: &mut Job, replicas: usize) -> Result<[String; 2]> {
                 line.and_then(|line| line.split(' ').next()).context("no such line")?.parse()?;
             times.push(time.duration_since(start).as_millis());
         }
+        namespace.kubectl(&["delete", "flinkjob", &name, "--cascade=foreground"]);
     }
     Ok(times.map(|mut times| {
         times.sort_unstable();
