@@ -175,7 +175,8 @@ impl Savepoint {
                 text.push_str("  no state\n");
             }
             for ((_, name), (kind, entries, bytes)) in states {
-                writeln!(text, "  {name}: {kind}, {} entries, {}", HumanCount(*entries), HumanBytes(*bytes))?;
+                let noun = if *entries == 1 { "entry" } else { "entries" };
+                writeln!(text, "  {name}: {kind}, {} {noun}, {}", HumanCount(*entries), HumanBytes(*bytes))?;
             }
         }
         Ok(text)

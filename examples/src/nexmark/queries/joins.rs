@@ -1,16 +1,17 @@
 //! The queries that join two kinds of event through keyed state.
 
-use nexmark::event::{Auction, Event, Person};
+use nexmark::event::{Auction, Bid, Event, Person};
 use riffle::{
     DataStream, KeyedCoProcessFunction, KeyedContext, ListState, Result, Timer, Timestamp, ValueState,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{auctions, bids, people};
+use super::people_and_auctions;
 
 pub fn q3(events: &DataStream<Event>) -> DataStream<String> {
-    let locals = people(events).filter(|person| ["or", "id", "ca"].contains(&person.state.as_str()));
-    let auctions = auctions(events).filter(|auction| auction.category == 10);
+    let (people, auctions) = people_and_auctions(events);
+    let locals = people.filter(|person| ["or", "id", "ca"].contains(&person.state.as_str()));
+    let auctions = auctions.filter(|auction| auction.category == 10);
     locals
         .key_by(|person| person.id)
         .connect(&auctions.key_by(|auction| auction.seller))
@@ -52,17 +53,17 @@ impl KeyedCoProcessFunction for Sellers {
 
 /// SQL's result is a table that changes. This writes `category,average,auctions so far` for each change.
 pub fn q4(events: &DataStream<Event>) -> DataStream<String> {
-    let lots = auctions(events).map(|Auction { id, category, date_time, expires, .. }| Lot {
-        id,
-        category,
-        opens: date_time as Timestamp,
-        expires: expires as Timestamp,
+    // A stream with two consumers copies its records, so their texts go first.
+    let parts = events.map(|event| match event {
+        Event::Auction(Auction { id, category, date_time, expires, .. }) => {
+            (Some(Lot { id, category, opens: date_time as Timestamp, expires: expires as Timestamp }), None)
+        }
+        Event::Bid(Bid { auction, price, date_time, .. }) => {
+            (None, Some(Offer { auction, price, time: date_time as Timestamp }))
+        }
+        Event::Person(_) => (None, None),
     });
-    let offers = bids(events).map(|bid| Offer {
-        auction: bid.auction,
-        price: bid.price,
-        time: bid.date_time as Timestamp,
-    });
+    let (lots, offers) = (parts.flat_map(|(lot, _)| lot), parts.flat_map(|(_, offer)| offer));
     let sales = lots
         .key_by(|lot| lot.id)
         .connect(&offers.key_by(|offer| offer.auction))

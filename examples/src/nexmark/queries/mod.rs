@@ -8,8 +8,9 @@ mod windows;
 
 use std::time::Duration;
 
-use nexmark::event::{Auction, Bid, Event, Person};
+use nexmark::event::{Auction, Event, Person};
 use riffle::{DataStream, Timestamp, WatermarkStrategy};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Query {
@@ -58,18 +59,34 @@ pub fn watermarks() -> WatermarkStrategy<Event> {
         .with_timestamp_assigner(|event: &Event| event.timestamp() as Timestamp)
 }
 
-fn people(events: &DataStream<Event>) -> DataStream<Person> {
-    events.flat_map(|event| if let Event::Person(person) = event { Some(person) } else { None })
-}
-
-fn auctions(events: &DataStream<Event>) -> DataStream<Auction> {
-    events.flat_map(|event| if let Event::Auction(auction) = event { Some(auction) } else { None })
+/// What the queries need of a bid, as in the SQL's view.
+#[derive(Clone, Serialize, Deserialize)]
+struct Bid {
+    auction: usize,
+    bidder: usize,
+    price: usize,
+    date_time: u64,
+    extra: String,
 }
 
 fn bids(events: &DataStream<Event>) -> DataStream<Bid> {
-    events.flat_map(|event| if let Event::Bid(bid) = event { Some(bid) } else { None })
+    events.flat_map(|event| {
+        let Event::Bid(nexmark::event::Bid { auction, bidder, price, date_time, extra, .. }) = event else {
+            return None;
+        };
+        Some(Bid { auction, bidder, price, date_time, extra })
+    })
 }
 
-fn bid_row(Bid { auction, bidder, price, date_time, extra, .. }: &Bid) -> String {
+fn people_and_auctions(events: &DataStream<Event>) -> (DataStream<Person>, DataStream<Auction>) {
+    // A stream with two consumers copies its records, so the many bids go first.
+    let rest = events.filter(|event| !matches!(event, Event::Bid(_)));
+    (
+        rest.flat_map(|event| if let Event::Person(person) = event { Some(person) } else { None }),
+        rest.flat_map(|event| if let Event::Auction(auction) = event { Some(auction) } else { None }),
+    )
+}
+
+fn bid_row(Bid { auction, bidder, price, date_time, extra }: &Bid) -> String {
     format!("{auction},{bidder},{price},{date_time},{extra}")
 }

@@ -1,16 +1,16 @@
 //! The queries that look at one bid at a time.
 
-use nexmark::event::{Bid, Event};
+use nexmark::event::Event;
 use riffle::DataStream;
 
-use super::{bid_row, bids};
+use super::{Bid, bid_row, bids};
 
 pub fn q0(events: &DataStream<Event>) -> DataStream<String> {
     bids(events).map(|bid| bid_row(&bid))
 }
 
 pub fn q1(events: &DataStream<Event>) -> DataStream<String> {
-    bids(events).map(|Bid { auction, bidder, price, date_time, extra, .. }| {
+    bids(events).map(|Bid { auction, bidder, price, date_time, extra }| {
         let thousandths = price as u128 * 908;
         format!("{auction},{bidder},{}.{:03},{date_time},{extra}", thousandths / 1000, thousandths % 1000)
     })

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nexmark::event::Event;
 use riffle::{DataStream, Windows};
 
-use super::{auctions, bid_row, bids, people};
+use super::{bid_row, bids, people_and_auctions};
 
 const TWO_SECONDS: Duration = Duration::from_secs(2);
 const TEN_SECONDS: Duration = Duration::from_secs(10);
@@ -50,8 +50,9 @@ pub fn q7(events: &DataStream<Event>) -> DataStream<String> {
 }
 
 pub fn q8(events: &DataStream<Event>) -> DataStream<String> {
-    let people = people(events).map(|person| (person.id, person.name)).key_by(|&(id, _)| id);
-    let sellers = auctions(events).map(|auction| auction.seller).key_by(|&seller| seller);
+    let (people, auctions) = people_and_auctions(events);
+    let people = people.map(|person| (person.id, person.name)).key_by(|&(id, _)| id);
+    let sellers = auctions.map(|auction| auction.seller).key_by(|&seller| seller);
     people
         .join(&sellers, Windows::tumbling(TEN_SECONDS))
         .co_group(|joined, selling, ctx| match joined.first().filter(|_| !selling.is_empty()) {

@@ -135,7 +135,7 @@ impl<T: Record> FileReader<T> {
         for flaw in self.decoded.flaws.drain(..) {
             self.bad_records.handle(flaw, &split.file, decoder.origin(), out)?;
         }
-        out.collect_all(split.timeline, self.decoded.records.drain(..));
+        out.append(split.timeline, &mut self.decoded.records);
 
         let position = if has_more { decoder.position() } else { FINISHED };
         match self.watcher.as_mut().filter(|_| split.is_watched) {

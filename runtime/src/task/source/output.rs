@@ -77,6 +77,16 @@ impl<T: Record> SourceOutput<T> {
         self.batch.records.extend(records);
     }
 
+    /// Leaves `records` empty.
+    pub(crate) fn append(&mut self, split: u64, records: &mut Vec<T>) {
+        self.turn_to(split);
+        if self.batch.records.is_empty() {
+            std::mem::swap(&mut self.batch.records, records);
+        } else {
+            self.batch.records.append(records);
+        }
+    }
+
     /// Emits a record with a timestamp, in milliseconds since 1970.
     #[inline]
     pub fn collect_at(&mut self, split: u64, record: T, timestamp: Timestamp) {
