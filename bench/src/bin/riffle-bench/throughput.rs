@@ -151,7 +151,11 @@ fn plain_loop(job: &str, input: &str) -> Result<Tally> {
     let numbers = || input.parse().map(|records: u64| 0..black_box(records));
     match job {
         "chain" => {
-            numbers()?.map(scramble).filter(|number| number % 4 != 0).for_each(|number| tally.add(0, number))
+            // Without a branch, which the CPU could not predict.
+            for number in numbers()?.map(scramble) {
+                let is_kept = u64::from(number % 4 != 0);
+                tally.merge(Tally { count: is_kept, sum: number * is_kept });
+            }
         }
         "sum" => {
             let mut sums = HashMap::<u64, u64>::new();
