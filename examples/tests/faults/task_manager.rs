@@ -86,7 +86,6 @@ fn the_refusal_of_a_task_manager_that_is_gone_is_no_problem_of_the_job() {
     let status = cluster.until("a slot is missing", |status| !status.problems.is_empty());
     let kinds: Vec<_> = status.problems.iter().map(|problem| problem.kind).collect();
     assert_eq!(kinds, [ProblemKind::InsufficientSlots]);
-    cluster.start_task_manager();
     cluster.finish();
 }
 
