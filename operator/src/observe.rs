@@ -9,7 +9,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, PersistentVolumeClaim, Pod, Secret};
 use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
-use riffle_crds::{FlinkJob, FlinkJobSpec, Revision};
+use riffle_crds::{DesiredState, FlinkJob, FlinkJobSpec, Revision};
 use riffle_protocol::api::{JobStatus, TaskManagerStatus};
 use riffle_protocol::ids::TaskManagerId;
 
@@ -26,7 +26,7 @@ use crate::spec::ValidSpec;
 
 /// A pod that is Pending for longer is worth a look at its Events.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_secs(5);
-/// Secrets are not watched, so that of a job with pods is read this often.
+/// Secrets are not watched, so a job's is read this often, unless the job is suspended.
 const SECRET_RECHECK: Duration = Duration::from_secs(60);
 /// How long a deleted pod that no JobManager lists is remembered, in case the next one asks.
 const TOMBSTONE_LIFETIME: Duration = Duration::from_mins(10);
@@ -102,7 +102,8 @@ impl Reconcile<'_> {
             }
         }
 
-        let token = self.token(!pods.is_empty(), stuck_pod.is_some()).await?;
+        let is_dormant = pods.is_empty() && self.job.spec.job.state == DesiredState::Suspended;
+        let token = self.token(is_dormant, stuck_pod.is_some()).await?;
         let children = caches.children(&self.names);
         self.recall_specs(&children).await?;
         let rejected = self.notes.rejected_spec.clone();
@@ -214,10 +215,11 @@ impl Reconcile<'_> {
     }
 
     /// A deleted Secret comes back with the remembered token, so that new pods can join those that run.
-    async fn token(&mut self, has_pods: bool, pods_may_lack_it: bool) -> Result<Token, Error> {
+    async fn token(&mut self, is_dormant: bool, pods_may_lack_it: bool) -> Result<Token, Error> {
         let is_fresh =
-            self.notes.secret_seen.is_some_and(|seen| !has_pods || seen.elapsed() < SECRET_RECHECK);
-        if !is_fresh || pods_may_lack_it {
+            self.notes.secret_seen.is_some_and(|seen| seen.elapsed() < SECRET_RECHECK);
+        let can_wait = is_dormant && self.notes.token.is_some();
+        if !(is_fresh || can_wait) || pods_may_lack_it {
             let name = self.names.secret();
             let api = Api::<Secret>::namespaced(self.context.client.clone(), &self.names.namespace);
             let secret = api.get_opt(&name).await.map_err(Error::during(format!("read Secret {name}")))?;
