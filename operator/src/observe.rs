@@ -216,8 +216,7 @@ impl Reconcile<'_> {
 
     /// A deleted Secret comes back with the remembered token, so that new pods can join those that run.
     async fn token(&mut self, is_dormant: bool, pods_may_lack_it: bool) -> Result<Token, Error> {
-        let is_fresh =
-            self.notes.secret_seen.is_some_and(|seen| seen.elapsed() < SECRET_RECHECK);
+        let is_fresh = self.notes.secret_seen.is_some_and(|seen| seen.elapsed() < SECRET_RECHECK);
         let can_wait = is_dormant && self.notes.token.is_some();
         if !(is_fresh || can_wait) || pods_may_lack_it {
             let name = self.names.secret();
