@@ -72,6 +72,8 @@ impl KafkaProperties {
 
     /// The job's properties, over `defaults`. The connector depends on `fixed`, so the job may not differ there.
     pub(super) fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> Result<ClientConfig> {
+        // A client's threads may outlive `main`. This keeps OpenSSL from freeing its state under them at the exit.
+        openssl_sys::init();
         // Neither message quotes the mistake, which may hold a password.
         if self.servers().trim().is_empty() || self.servers().contains('@') {
             return Err("Kafka's servers must be a list of `host:port`, without a user or a password".into());
