@@ -43,6 +43,8 @@ impl Broker {
     }
 
     pub fn mocked_with(brokers: i32) -> Self {
+        // As the connector does before its first client. The mock has a client too.
+        openssl_sys::init();
         let mock = Mock::new(brokers).unwrap();
         Self::at(KafkaProperties::new(mock.bootstrap_servers()), Some(mock))
     }
