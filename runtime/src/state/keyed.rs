@@ -17,6 +17,8 @@ use super::restored::KeyedEntries;
 use super::{KeyTable, RestoredState, Slot, SnapshotWriter, StateKind, TimerQueue};
 use crate::{Record, Result};
 
+const EQUAL_KEYS: &str = "two stored keys are now equal, so the key's type has changed";
+
 /// One named state: a value or none for each slot.
 pub(crate) struct Values<V> {
     values: Vec<Option<V>>,
@@ -152,14 +154,35 @@ impl<K: Record + Eq> KeyedBackend<K> {
         restored: &mut RestoredState,
     ) -> Result<Rc<RefCell<Values<V>>>> {
         let mut column = Values::default();
-        self.keys.reserve(restored.likely_keys(name));
-        self.restore(name, kind, restored, |slot, value| {
-            match column.modify(slot, |stored| stored.replace(value)) {
-                Some(_) => Err("two stored keys are now equal, so the key's type has changed".into()),
-                None => Ok(()),
-            }
-        })?;
+        if self.keys.slot_count() == 0 {
+            column.values = self.restore_first(name, kind, restored)?;
+        } else {
+            self.restore(name, kind, restored, |slot, value| {
+                column.modify(slot, |stored| stored.replace(value)).map_or(Ok(()), |_| Err(EQUAL_KEYS.into()))
+            })?;
+        }
         Ok(self.add_column(name, kind, column))
+    }
+
+    /// All keys of the first state are new, so none is looked up. Returns the values by slot.
+    fn restore_first<V: DeserializeOwned>(
+        &mut self,
+        name: &str,
+        kind: StateKind,
+        restored: &mut RestoredState,
+    ) -> Result<Vec<Option<V>>> {
+        let likely = restored.likely_keys(name);
+        let (mut keys, mut hashes, mut values) =
+            (Vec::with_capacity(likely), Vec::with_capacity(likely), Vec::with_capacity(likely));
+        restored.take_keyed(name, kind, |entries| {
+            hashes.append(&mut entries.hashes);
+            keys.extend(entries.keys.drain(..).map(Some));
+            values.extend(entries.values.drain(..).map(Some));
+            Ok(())
+        })?;
+        self.keys = KeyTable::of_distinct(keys, hashes)
+            .ok_or_else(|| restored.failure::<(K, V)>(name, EQUAL_KEYS.into()))?;
+        Ok(values)
     }
 
     /// Declares timers, with those that were stored under `name`.

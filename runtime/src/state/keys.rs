@@ -3,6 +3,7 @@
 use std::borrow::{Borrow, Cow};
 
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 /// Where a key's values are.
 pub(crate) type Slot = usize;
@@ -42,12 +43,31 @@ impl<K> KeyTable<K> {
         Self { index, keys, hashes, free, maybe_unused }
     }
 
-    /// Makes room for this many keys in all.
-    pub(super) fn reserve(&mut self, keys: usize) {
-        let more = keys.saturating_sub(self.index.len());
-        self.index.reserve(more, |&slot| self.hashes[slot as Slot].spread());
-        self.keys.reserve(more);
-        self.hashes.reserve(more);
+    /// A table in which each key's slot is its position, unless two keys are equal.
+    ///
+    /// It fills the index a section at a time, so that the writes stay in the CPU's caches however large it is.
+    pub(super) fn of_distinct(keys: Vec<Option<K>>, hashes: Vec<ShortHash>) -> Option<Self>
+    where
+        K: Eq,
+    {
+        const SECTION_BUCKETS: usize = 1 << 16;
+        let mut index = HashTable::with_capacity(keys.len());
+        let count = index.num_buckets().div_ceil(SECTION_BUCKETS);
+        let room = hashes.len() / count * 9 / 8;
+        let mut sections: Vec<_> = (0..count).map(|_| Vec::with_capacity(room)).collect();
+        for (slot, &hash) in hashes.iter().enumerate() {
+            // `count` is a power of two.
+            sections[(hash.spread() as usize / SECTION_BUCKETS) & (count - 1)].push((narrow(slot), hash));
+        }
+        for (slot, hash) in sections.into_iter().flatten() {
+            let is_equal =
+                |&other: &u32| hashes[other as Slot] == hash && keys[other as Slot] == keys[slot as Slot];
+            match index.entry(hash.spread(), is_equal, |&other| hashes[other as Slot].spread()) {
+                Entry::Vacant(bucket) => bucket.insert(slot),
+                Entry::Occupied(_) => return None,
+            };
+        }
+        Some(Self { index, keys, hashes, ..Self::new() })
     }
 
     /// Sets `slots` to those of `keys`. A borrowed key is copied only if it is new.
@@ -97,7 +117,6 @@ impl<K> KeyTable<K> {
         self.keys.iter().enumerate().filter_map(|(slot, key)| Some((slot, key.as_ref()?)))
     }
 
-    #[cfg(test)]
     pub fn slot_count(&self) -> usize {
         self.keys.len()
     }
@@ -117,8 +136,7 @@ impl<K> KeyTable<K> {
             self.keys.len() - 1
         });
         (self.keys[slot], self.hashes[slot]) = (Some(key), hash);
-        let narrow = u32::try_from(slot).expect("a subtask has over 4 billion keys; raise the parallelism");
-        self.index.insert_unique(hash.spread(), narrow, |&slot| self.hashes[slot as Slot].spread());
+        self.index.insert_unique(hash.spread(), narrow(slot), |&slot| self.hashes[slot as Slot].spread());
         self.maybe_unused.push(slot);
         slot
     }
@@ -132,6 +150,11 @@ impl<K> KeyTable<K> {
         }
         self.free.push(slot);
     }
+}
+
+#[inline]
+fn narrow(slot: Slot) -> u32 {
+    u32::try_from(slot).expect("a subtask has over 4 billion keys; raise the parallelism")
 }
 
 /// Brings these slots of a large column into the CPU's caches, many at a time.

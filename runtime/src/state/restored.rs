@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 
 use super::snapshot::{Snapshot, StateKind};
 use super::{Heirs, RestorePart, ShortHash, Subtask, key_group};
-use crate::Result;
 use crate::encoding::{hash_key, read_stored};
+use crate::{Error, Result};
 
 pub(crate) struct RestoredState {
     uid: String,
@@ -217,10 +217,13 @@ impl RestoredState {
             values.try_for_each(|(position, value)| each(&block, position, value?))
         };
         let blocks: Vec<_> = self.blocks.extract_if(.., |block| block.name == name).collect();
-        blocks.into_iter().try_for_each(&mut read).map_err(|cause| {
-            let (uid, wanted) = (&self.uid, type_name::<T>());
-            cause.context(format_args!("cannot restore the state `{name}` of uid `{uid}` as `{wanted}`"))
-        })
+        blocks.into_iter().try_for_each(&mut read).map_err(|cause| self.failure::<T>(name, cause))
+    }
+
+    /// Says which state could not be read as `T`.
+    pub(super) fn failure<T>(&self, name: &str, cause: Error) -> Error {
+        let (uid, wanted) = (&self.uid, type_name::<T>());
+        cause.context(format_args!("cannot restore the state `{name}` of uid `{uid}` as `{wanted}`"))
     }
 
     /// Fails if the operator did not ask for some stored state, unless that `may_be_dropped`.

@@ -213,3 +213,40 @@ fn a_key_takes_memory_only_while_some_state_has_a_value_for_it() {
     }
     assert!(backend.slot_count() <= 10);
 }
+
+#[test]
+fn every_key_of_large_states_is_found_after_a_restore() {
+    // Enough for several sections of the index, and for keys with equal short hashes.
+    const KEYS: u64 = 200_000;
+    let mut out = SnapshotWriter::new(128);
+    out.keyed("first", (0..KEYS).map(|key| (key, key + 1))).unwrap();
+    out.keyed("second", (KEYS - 10..KEYS + 10).map(|key| (key, key + 2))).unwrap();
+    out.end_operator("op", false);
+    let mut state = restore(&[Snapshot::parse(out.finish().unwrap()).unwrap()], ONLY);
+    let mut backend = KeyedBackend::<u64>::new();
+    let first = backend.values::<u64>("first", &mut state).unwrap();
+    let second = backend.values::<u64>("second", &mut state).unwrap();
+
+    let (hashes, mut slots): (Vec<_>, _) =
+        ((0..KEYS + 10).map(|key| ShortHash::of(hash(&key))).collect(), Vec::new());
+    backend.keys.find_all::<u64>(&hashes, (0..KEYS + 10).map(Cow::Owned), &mut slots);
+    assert_eq!(backend.keys.slot_count(), hashes.len());
+    for (key, slot) in (0..).zip(slots) {
+        assert_eq!(first.borrow().get(slot).copied(), (key < KEYS).then_some(key + 1));
+        assert_eq!(second.borrow().get(slot).copied(), (key >= KEYS - 10).then_some(key + 2));
+    }
+}
+
+#[test]
+fn stored_keys_that_are_now_equal_are_refused() {
+    for order in [["twice", "once"], ["once", "twice"]] {
+        let mut out = SnapshotWriter::new(128);
+        out.keyed("once", [(7_u64, 1_u64)].into_iter()).unwrap();
+        out.keyed("twice", [(7_u64, 1_u64), (8, 2), (7, 3)].into_iter()).unwrap();
+        out.end_operator("op", false);
+        let mut state = restore(&[Snapshot::parse(out.finish().unwrap()).unwrap()], ONLY);
+        let mut backend = KeyedBackend::<u64>::new();
+        let outcome = order.iter().try_for_each(|name| backend.values::<u64>(name, &mut state).map(drop));
+        assert_mentions(&format!("{:#}", outcome.unwrap_err()), &["`twice`", "`op`", "now equal"]);
+    }
+}
