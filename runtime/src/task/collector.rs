@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::batch::BATCH_RECORDS;
 use super::chain::{Link, Signal, into_link};
 use super::mailbox::Mailbox;
+use super::vectors::with_widest_vectors;
 use super::{Assembly, Batch, END_OF_TIME, Inlet, NO_TIMESTAMP, Timestamp};
 use crate::metrics::{OperatorMeters, Role};
 use crate::{Record, Result};
@@ -108,7 +109,8 @@ impl<T: Record> Collector<T> {
     #[inline]
     pub fn map<In>(&mut self, input: &mut Batch<In>, map: impl FnMut(In) -> T) {
         self.take_timestamps(input);
-        self.batch.records.extend(input.records.drain(..).map(map));
+        let (from, to) = (&mut input.records, &mut self.batch.records);
+        with_widest_vectors(|| to.extend(from.drain(..).map(map)));
     }
 
     /// As [`map`](Self::map), where `column` has an item for each record.

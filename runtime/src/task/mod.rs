@@ -23,6 +23,7 @@ mod source;
 mod thread;
 mod time;
 mod two_inputs;
+mod vectors;
 mod watermark_strategy;
 mod watermarker;
 

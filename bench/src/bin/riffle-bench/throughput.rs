@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::hint::black_box;
 use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -33,7 +34,7 @@ const fn work(name: &'static str, job: &'static str, task_managers: usize, milli
 }
 
 const WORK: [Work; 5] = [
-    work("Chain: generate, map, filter", "chain", 1, [100, 2000]),
+    work("Chain: generate, map, filter", "chain", 1, [100, 4000]),
     work("Running sum, 1M keys", "sum", 1, [10, 100]),
     work("The same across two TaskManagers", "sum", 2, [8, 80]),
     work("Tumbling window, 10k keys", "window", 1, [20, 200]),
@@ -150,13 +151,7 @@ fn plain_loop(job: &str, input: &str) -> Result<Tally> {
     let mut tally = Tally::default();
     let numbers = || input.parse().map(|records: u64| 0..black_box(records));
     match job {
-        "chain" => {
-            // Without a branch, which the CPU could not predict.
-            for number in numbers()?.map(scramble) {
-                let is_kept = u64::from(number % 4 != 0);
-                tally.merge(Tally { count: is_kept, sum: number * is_kept });
-            }
-        }
+        "chain" => tally = plain_chain(numbers()?),
         "sum" => {
             let mut sums = HashMap::<u64, u64>::new();
             for key in numbers()?.map(|number| scramble(number) % SUM_KEYS) {
@@ -188,6 +183,17 @@ fn plain_loop(job: &str, input: &str) -> Result<Tally> {
         }
     }
     Ok(tally)
+}
+
+/// With the same vector instructions as Riffle's `map`, and without a branch, which the CPU could not predict.
+#[multiversion::multiversion(targets("x86_64+avx512dq+avx512vl+avx512vbmi2", "x86_64+avx2"))]
+fn plain_chain(numbers: Range<u64>) -> Tally {
+    let mut tally = Tally::default();
+    for number in numbers.map(scramble) {
+        let is_kept = u64::from(number % 4 != 0);
+        tally.merge(Tally { count: is_kept, sum: number * is_kept });
+    }
+    tally
 }
 
 /// Of the files of a folder.
