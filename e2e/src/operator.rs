@@ -65,6 +65,19 @@ impl Cluster {
         undo
     }
 
+    /// Puts the operator on this node, and waits until its leader watches the namespace's job.
+    pub fn move_operator(&'static self, node: &str, namespace: &Namespace) -> Undo {
+        let on_node = json!({"kubernetes.io/hostname": node});
+        let undo = self.upgrade_operator(json!({"operatorPod": {"nodeSelector": on_node}}));
+        // A leader reads a job's Secret in its first reconcile, which waits for the list of pods.
+        let secrets = format!("/namespaces/{}/secrets/", namespace.name);
+        eventually("the leader has reconciled the job", || {
+            let leader = self.leader();
+            self.operator_requests().iter().any(|it| it.pod == leader && it.uri.contains(&secrets))
+        });
+        undo
+    }
+
     /// Runs `helm uninstall`.
     pub fn uninstall_operator(&'static self) -> Undo {
         let undo = Undo::new(|| self.install_operator(json!({})));

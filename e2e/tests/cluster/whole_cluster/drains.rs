@@ -13,7 +13,6 @@ const STATE_BYTES: usize = 16 << 20;
 fn draining_each_node_in_turn_replays_nothing_and_uses_no_restart_budget() {
     let namespace = Namespace::alone("drains");
     let cluster = namespace.cluster;
-    let _operator_may_move = cluster.upgrade_operator(json!({"operatorPod": {"nodeSelector": null}}));
     let witness = TestJob::prepare(&namespace);
     (0..PARALLELISM).for_each(|subtask| witness.set_state_bytes(subtask, STATE_BYTES));
     let configuration = json!({
@@ -26,7 +25,11 @@ fn draining_each_node_in_turn_replays_nothing_and_uses_no_restart_budget() {
     let mut sequence = Sequence::start(&namespace, PARALLELISM, spec);
 
     let (mut status, mut moves) = (sequence.at_start.clone(), vec![0; PARALLELISM]);
-    for node in [&cluster.doomed_node, &cluster.safe_node] {
+    for (node, other) in
+        [(&cluster.doomed_node, &cluster.safe_node), (&cluster.safe_node, &cluster.doomed_node)]
+    {
+        // Only the pod says that it was evicted, and it may be gone before an evicted operator has a successor.
+        let _operator = cluster.move_operator(other, &namespace);
         let selector = format!("--field-selector=spec.nodeName={node}");
         let there = namespace.kubectl(&["get", "pods", &selector, "-o=name"]);
         let hit: Vec<_> = (0..PARALLELISM).filter(|&region| there.contains(&status.pod_of(region))).collect();
