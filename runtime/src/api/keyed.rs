@@ -14,7 +14,7 @@ use super::DataStream;
 use super::keyed_scope::NO_KEY;
 use crate::encoding::KeyHashes;
 use crate::graph::ShipStrategy;
-use crate::state::{KeyedBackend, Slot, Values};
+use crate::state::{KeyedBackend, Slot, SnapshotWriter, Values};
 use crate::task::{Batch, Checkpoint, Collector, KeyHasher, Operator, Routing};
 use crate::{Record, Result};
 
@@ -183,5 +183,9 @@ where
 
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.backend.snapshot(&mut checkpoint.state)
+    }
+
+    fn snapshot_piece(&mut self, out: &mut SnapshotWriter) -> Result<()> {
+        self.backend.snapshot_piece(out)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::keyed::KeySelector;
 use super::keyed_scope::KeyedScope;
 use super::{Context, DataStream, KeyedContext, KeyedRuntimeContext, KeyedStream, Timer};
+use crate::state::SnapshotWriter;
 use crate::task::{Batch, Checkpoint, Collector, Completion, Operator, OperatorContext};
 use crate::{Record, Result, Timestamp};
 
@@ -125,6 +126,10 @@ impl<F: KeyedProcessFunction> Operator for KeyedProcess<F> {
 
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.scope.snapshot(&mut checkpoint.state)
+    }
+
+    fn snapshot_piece(&mut self, out: &mut SnapshotWriter) -> Result<()> {
+        self.scope.snapshot_piece(out)
     }
 
     fn complete(&mut self, completion: Completion) -> Result<()> {

@@ -253,6 +253,10 @@ impl<K: Record + Eq> KeyedScope<K> {
         self.unkeyed.snapshot(out)
     }
 
+    pub fn snapshot_piece(&self, out: &mut SnapshotWriter) -> Result<()> {
+        self.backend.snapshot_piece(out)
+    }
+
     fn fire<Out: Record>(
         &mut self,
         domain: TimeDomain,

@@ -81,6 +81,15 @@ pub(crate) fn write_stored<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) 
     Ok(rmp_serde::encode::write_named(out, value)?)
 }
 
+/// Writes what [`write_stored`] does for a pair, whose second part it has already encoded.
+pub(crate) fn write_stored_pair(first: &impl Serialize, second: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    const ARRAY_OF_TWO: u8 = 0x92;
+    out.push(ARRAY_OF_TWO);
+    write_stored(first, out)?;
+    out.extend_from_slice(second);
+    Ok(())
+}
+
 /// The first `count` stored values in `bytes`.
 pub(crate) fn read_stored<T: DeserializeOwned>(bytes: &[u8], count: u64) -> impl Iterator<Item = Result<T>> {
     let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);

@@ -12,118 +12,74 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::keys::warm;
 use super::restored::KeyedEntries;
-use super::{KeyTable, RestoredState, Slot, SnapshotWriter, StateKind, TimerQueue};
+use super::snapshot::write_all;
+use super::{KeyTable, RestoredState, Slot, SnapshotWriter, StateKind, TimerQueue, Values};
 use crate::{Record, Result};
 
 const EQUAL_KEYS: &str = "two stored keys are now equal, so the key's type has changed";
 
-/// One named state: a value or none for each slot.
-pub(crate) struct Values<V> {
-    values: Vec<Option<V>>,
-    cleared: Vec<Slot>,
-}
-
-impl<V> Default for Values<V> {
-    fn default() -> Self {
-        Self { values: Vec::new(), cleared: Vec::new() }
-    }
-}
-
-impl<V> Values<V> {
-    pub fn iter(&self) -> impl Iterator<Item = (Slot, &V)> {
-        self.values.iter().enumerate().filter_map(|(slot, value)| Some((slot, value.as_ref()?)))
-    }
-
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.values.iter_mut().flatten()
-    }
-
-    pub fn retain(&mut self, mut keep: impl FnMut(Slot, &mut V) -> bool) {
-        for (slot, value) in self.values.iter_mut().enumerate() {
-            if value.take_if(|value| !keep(slot, value)).is_some() {
-                self.cleared.push(slot);
-            }
-        }
-    }
-
-    #[inline]
-    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut V> {
-        self.values.get_mut(slot)?.as_mut()
-    }
-
-    #[inline]
-    pub fn get(&self, slot: Slot) -> Option<&V> {
-        self.values.get(slot)?.as_ref()
-    }
-
-    #[inline]
-    pub fn modify<R>(&mut self, slot: Slot, change: impl FnOnce(&mut Option<V>) -> R) -> R {
-        if slot >= self.values.len() {
-            self.values.resize_with(slot + 1, || None);
-        }
-        let value = &mut self.values[slot];
-        let result = change(value);
-        if value.is_none() {
-            self.cleared.push(slot);
-        }
-        result
-    }
-}
-
-/// [`Values`] of any type.
+/// [`Values`] of any type, or timers.
 trait Column<K> {
     fn warm(&self, _slots: &[Slot]) {}
-    fn take_cleared(&self, into: &mut Vec<Slot>);
+    /// Adds the slots that the batch cleared to `unused`.
+    fn end_batch(&self, keys: &KeyTable<K>, unused: &mut Vec<Slot>);
     fn retain_empty(&self, slots: &mut Vec<Slot>);
-    fn snapshot(
-        &self,
-        name: &str,
-        kind: StateKind,
-        keys: &KeyTable<K>,
-        out: &mut SnapshotWriter,
-    ) -> Result<()>;
+    /// This and `write_piece` append pairs of key and value, and return their number.
+    fn begin_snapshot(&self, keys: &KeyTable<K>, out: &mut Vec<u8>) -> Result<u64>;
+
+    /// Whether pieces remain.
+    fn is_in_snapshot(&self) -> bool {
+        false
+    }
+
+    fn write_piece(&self, _keys: &KeyTable<K>, _out: &mut Vec<u8>) -> Result<u64> {
+        Ok(0)
+    }
 }
 
 impl<K: Serialize, V: Serialize> Column<K> for RefCell<Values<V>> {
     fn warm(&self, slots: &[Slot]) {
-        warm(&self.borrow().values, slots);
+        self.borrow().warm(slots);
     }
 
-    fn take_cleared(&self, into: &mut Vec<Slot>) {
-        into.append(&mut self.borrow_mut().cleared);
+    fn end_batch(&self, keys: &KeyTable<K>, unused: &mut Vec<Slot>) {
+        let mut column = self.borrow_mut();
+        column.pair_early_values(keys);
+        unused.append(&mut column.cleared);
     }
 
     fn retain_empty(&self, slots: &mut Vec<Slot>) {
         let column = self.borrow();
-        slots.retain(|&slot| column.get(slot).is_none());
+        slots.retain(|&slot| column.is_empty_at(slot));
     }
 
-    fn snapshot(
-        &self,
-        name: &str,
-        kind: StateKind,
-        keys: &KeyTable<K>,
-        out: &mut SnapshotWriter,
-    ) -> Result<()> {
-        let column = self.borrow();
-        out.state(name, kind, column.iter().filter_map(|(slot, value)| Some((keys.key(slot)?, value))))
+    fn begin_snapshot(&self, keys: &KeyTable<K>, out: &mut Vec<u8>) -> Result<u64> {
+        self.borrow_mut().begin_snapshot(keys, out)
+    }
+
+    fn is_in_snapshot(&self) -> bool {
+        self.borrow().is_in_snapshot()
+    }
+
+    fn write_piece(&self, keys: &KeyTable<K>, out: &mut Vec<u8>) -> Result<u64> {
+        self.borrow_mut().write_piece(keys, out)
     }
 }
 
 impl<K: Serialize> Column<K> for RefCell<TimerQueue> {
-    fn take_cleared(&self, into: &mut Vec<Slot>) {
-        into.append(&mut self.borrow_mut().counts.cleared);
+    fn end_batch(&self, _: &KeyTable<K>, unused: &mut Vec<Slot>) {
+        unused.append(&mut self.borrow_mut().counts.cleared);
     }
 
     fn retain_empty(&self, slots: &mut Vec<Slot>) {
         let queue = self.borrow();
-        slots.retain(|&slot| queue.counts.get(slot).is_none());
+        slots.retain(|&slot| queue.counts.is_empty_at(slot));
     }
 
-    fn snapshot(&self, name: &str, _: StateKind, keys: &KeyTable<K>, out: &mut SnapshotWriter) -> Result<()> {
-        out.keyed(name, self.borrow().timers.iter().filter_map(|&(time, slot)| Some((keys.key(slot)?, time))))
+    fn begin_snapshot(&self, keys: &KeyTable<K>, out: &mut Vec<u8>) -> Result<u64> {
+        let queue = self.borrow();
+        write_all(queue.timers.iter().filter_map(|&(time, slot)| Some((keys.key(slot)?, time))), out)
     }
 }
 
@@ -155,7 +111,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
     ) -> Result<Rc<RefCell<Values<V>>>> {
         let mut column = Values::default();
         if self.keys.slot_count() == 0 {
-            column.values = self.restore_first(name, kind, restored)?;
+            column = Values::of(self.restore_first(name, kind, restored)?);
         } else {
             self.restore(name, kind, restored, |slot, value| {
                 column.modify(slot, |stored| stored.replace(value)).map_or(Ok(()), |_| Err(EQUAL_KEYS.into()))
@@ -227,16 +183,32 @@ impl<K: Record + Eq> KeyedBackend<K> {
 
     /// Forgets the keys that the batch left without any state.
     pub fn end_batch(&mut self) {
-        let unused = &mut self.keys.maybe_unused;
-        self.columns.iter().for_each(|(.., column)| column.take_cleared(unused));
-        self.columns.iter().for_each(|(.., column)| column.retain_empty(unused));
-        while let Some(slot) = self.keys.maybe_unused.pop() {
+        let mut unused = std::mem::take(&mut self.keys.maybe_unused);
+        self.columns.iter().for_each(|(.., column)| column.end_batch(&self.keys, &mut unused));
+        self.columns.iter().for_each(|(.., column)| column.retain_empty(&mut unused));
+        while let Some(slot) = unused.pop() {
             self.keys.remove(slot);
         }
+        self.keys.maybe_unused = unused;
     }
 
+    /// Writes the timers and the small states, and fixes the values that [`Self::snapshot_piece`] will write.
     pub fn snapshot(&self, out: &mut SnapshotWriter) -> Result<()> {
-        self.columns.iter().try_for_each(|(name, kind, column)| column.snapshot(name, *kind, &self.keys, out))
+        out.expect_pieces();
+        self.columns.iter().try_for_each(|(name, kind, column)| {
+            out.whole(name, *kind, |bytes| column.begin_snapshot(&self.keys, bytes))
+        })
+    }
+
+    pub fn snapshot_piece(&self, out: &mut SnapshotWriter) -> Result<()> {
+        for (name, kind, column) in self.columns.iter().filter(|(.., column)| column.is_in_snapshot()) {
+            out.piece(name, *kind, |bytes| column.write_piece(&self.keys, bytes))?;
+            if column.is_in_snapshot() {
+                return Ok(());
+            }
+        }
+        out.end_pieces();
+        Ok(())
     }
 
     #[cfg(test)]

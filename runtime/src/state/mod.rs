@@ -9,14 +9,16 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod values;
 
 pub(crate) use handle::{
     CHECKPOINT_FOLDER, Heirs, Restore, RestorePart, Share, StateHandle, checkpoint_file, checkpoint_of_file,
     imported_file,
 };
 pub(crate) use key_groups::{Subtask, default_max_parallelism, key_group};
-pub(crate) use keyed::{KeyedBackend, Values};
+pub(crate) use keyed::KeyedBackend;
 pub(crate) use keys::{KeyTable, ShortHash, Slot};
 pub(crate) use restored::RestoredState;
 pub(crate) use snapshot::{Snapshot, SnapshotWriter, StateKind};
 pub(crate) use timers::TimerQueue;
+pub(crate) use values::Values;

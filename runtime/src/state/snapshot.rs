@@ -1,5 +1,7 @@
 //! The bytes of one task's snapshot. `docs/formats.md` describes them.
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -60,13 +62,15 @@ impl StateKind {
     }
 }
 
-/// Writes the operators of a task one after the other.
+/// Writes the operators of a task one after the other, and then what they left for pieces.
 pub(crate) struct SnapshotWriter {
     bytes: Vec<u8>,
     index: Index,
     /// The states of the operator that is being written.
     states: Vec<StateEntry>,
     watermark: Option<i64>,
+    /// The operators that owe pieces. They take turns, since a state's bytes must lie together.
+    unfinished: VecDeque<usize>,
 }
 
 impl SnapshotWriter {
@@ -77,6 +81,7 @@ impl SnapshotWriter {
             index: Index { max_parallelism, operators: Vec::new() },
             states: Vec::new(),
             watermark: None,
+            unfinished: VecDeque::new(),
         }
     }
 
@@ -90,6 +95,7 @@ impl SnapshotWriter {
         self.bytes.reserve(bytes);
     }
 
+    #[cfg(test)]
     pub fn keyed<K: Serialize, V: Serialize>(
         &mut self,
         name: &str,
@@ -124,18 +130,19 @@ impl SnapshotWriter {
         self.watermark = Some(watermark).filter(|it| ![i64::MIN, i64::MAX].contains(it));
     }
 
-    pub(super) fn state(
+    fn state(&mut self, name: &str, kind: StateKind, values: impl Iterator<Item: Serialize>) -> Result<()> {
+        self.whole(name, kind, |bytes| write_all(values, bytes))
+    }
+
+    /// `write` appends all values of the state, and returns their number.
+    pub(super) fn whole(
         &mut self,
         name: &str,
         kind: StateKind,
-        values: impl Iterator<Item: Serialize>,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<u64>,
     ) -> Result<()> {
-        let (start, mut count) = (self.bytes.len(), 0);
-        for value in values {
-            write_stored(&value, &mut self.bytes)
-                .map_err(|cause| cause.context(format_args!("cannot store the state `{name}`")))?;
-            count += 1;
-        }
+        let start = self.bytes.len();
+        let count = write(&mut self.bytes).map_err(|cause| cannot_store(name, cause))?;
         if count > 0 {
             self.states.push(StateEntry { name: name.to_owned(), kind, count, start, end: self.bytes.len() });
         }
@@ -148,6 +155,40 @@ impl SnapshotWriter {
         self.index.operators.push(OperatorEntry { uid: uid.to_owned(), finished, watermark, states });
     }
 
+    /// The operator that is being written has more to come in pieces.
+    pub(super) fn expect_pieces(&mut self) {
+        self.unfinished.push_back(self.index.operators.len());
+    }
+
+    /// The uid of the operator that writes the next piece, unless the snapshot is whole.
+    pub fn next_piece_of(&self) -> Option<&str> {
+        Some(&self.index.operators.get(*self.unfinished.front()?)?.uid)
+    }
+
+    /// Adds to a state of that operator. `write` appends values, and returns their number.
+    pub(super) fn piece(
+        &mut self,
+        name: &str,
+        kind: StateKind,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<u64>,
+    ) -> Result<()> {
+        let operator = self.unfinished.front().and_then(|&it| self.index.operators.get_mut(it));
+        let states = &mut operator.ok_or("a snapshot got a piece that it did not expect")?.states;
+        let start = self.bytes.len();
+        let count = write(&mut self.bytes).map_err(|cause| cannot_store(name, cause))?;
+        let end = self.bytes.len();
+        match states.last_mut() {
+            Some(state) if state.name == name => (state.count, state.end) = (state.count + count, end),
+            _ if count > 0 => states.push(StateEntry { name: name.to_owned(), kind, count, start, end }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_pieces(&mut self) {
+        self.unfinished.pop_front();
+    }
+
     pub fn finish(mut self) -> Result<Bytes> {
         let index_start = self.bytes.len() as u64;
         write_stored(&self.index, &mut self.bytes)?;
@@ -155,6 +196,15 @@ impl SnapshotWriter {
         self.bytes.extend(xxh3_64(&self.bytes).to_le_bytes());
         Ok(self.bytes.into())
     }
+}
+
+/// Returns the number of values.
+pub(super) fn write_all(values: impl Iterator<Item: Serialize>, out: &mut Vec<u8>) -> Result<u64> {
+    values.map(|value| write_stored(&value, out).map(|()| 1)).sum()
+}
+
+fn cannot_store(name: &str, cause: Error) -> Error {
+    cause.context(format_args!("cannot store the state `{name}`"))
 }
 
 /// A snapshot whose checksum and index are sound.

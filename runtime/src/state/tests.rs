@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -212,6 +213,106 @@ fn a_key_takes_memory_only_while_some_state_has_a_value_for_it() {
         backend.end_batch();
     }
     assert!(backend.slot_count() <= 10);
+}
+
+fn slot_of(backend: &mut KeyedBackend<u64>, key: u64) -> Slot {
+    let mut slots = Vec::new();
+    backend.keys.find_all::<u64>(&[ShortHash::of(hash(&key))], [Cow::Owned(key)].into_iter(), &mut slots);
+    slots[0]
+}
+
+fn begin_snapshot(backend: &KeyedBackend<u64>) -> SnapshotWriter {
+    let mut out = SnapshotWriter::new(128);
+    backend.snapshot(&mut out).unwrap();
+    out.end_operator("op", false);
+    out
+}
+
+#[test]
+fn a_snapshot_holds_the_values_at_its_beginning_whatever_happens_between_its_pieces() {
+    const NAMES: [&str; 2] = ["first", "second"];
+    let (mut backend, mut nothing) = (KeyedBackend::<u64>::new(), RestoredState::new("op", ONLY));
+    let states = NAMES.map(|name| backend.values::<Cell<u64>>(name, &mut nothing).unwrap());
+    let (mut model, mut random) = ([BTreeMap::new(), BTreeMap::new()], fastrand::Rng::with_seed(2));
+    // Keys lose their last value, and others get their slots.
+    let mut batch = |backend: &mut KeyedBackend<u64>, model: &mut [BTreeMap<u64, u64>; 2], size: usize| {
+        for _ in 0..size {
+            let (key, state, new) = (random.u64(..6000), random.usize(..2), random.u64(..));
+            let (slot, mut values, model) =
+                (slot_of(backend, key), states[state].borrow_mut(), &mut model[state]);
+            match random.u16(..3000) {
+                0 => {
+                    values.iter_mut().for_each(|value| *value.get_mut() /= 2);
+                    model.values_mut().for_each(|value| *value /= 2);
+                }
+                1 => {
+                    values.retain(|_, value| value.get() % 8 != 0);
+                    model.retain(|_, value| *value % 8 != 0);
+                }
+                2..500 => assert_eq!(
+                    values.get(slot).map(|it| it.replace(new)),
+                    model.get_mut(&key).map(|it| std::mem::replace(it, new))
+                ),
+                500..1000 => assert_eq!(
+                    values.get_mut(slot).map(|it| it.replace(new)),
+                    model.get_mut(&key).map(|it| std::mem::replace(it, new))
+                ),
+                1000..2000 => {
+                    assert_eq!(values.modify(slot, Option::take).map(Cell::into_inner), model.remove(&key))
+                }
+                _ => assert_eq!(
+                    values.modify(slot, |it| it.replace(Cell::new(new))).map(Cell::into_inner),
+                    model.insert(key, new)
+                ),
+            }
+        }
+        backend.end_batch();
+    };
+    batch(&mut backend, &mut model, 30_000);
+    for round in 0..12 {
+        if round % 3 == 0 {
+            // A higher barrier gives this one up.
+            backend.snapshot_piece(&mut begin_snapshot(&backend)).unwrap();
+            batch(&mut backend, &mut model, 300);
+        }
+        let (mut out, expected, mut pieces) = (begin_snapshot(&backend), model.clone(), 0);
+        while out.next_piece_of().is_some() {
+            batch(&mut backend, &mut model, 300);
+            backend.snapshot_piece(&mut out).unwrap();
+            pieces += 1;
+        }
+        assert!(pieces > 2);
+        let mut restored = restore(&[Snapshot::parse(out.finish().unwrap()).unwrap()], ONLY);
+        for (name, expected) in NAMES.into_iter().zip(expected) {
+            let mut stored = keyed::<u64, u64>(&mut restored, name).unwrap();
+            stored.sort_unstable();
+            assert_eq!(stored, Vec::from_iter(expected), "round {round}");
+        }
+    }
+}
+
+#[test]
+fn a_value_that_cannot_be_stored_fails_the_snapshot_even_if_it_is_gone_before_its_turn() {
+    #[derive(Serialize, Deserialize)]
+    enum Value {
+        Plain,
+        #[serde(skip_serializing)]
+        Unstorable,
+    }
+    let (mut backend, mut nothing) = (KeyedBackend::<u64>::new(), RestoredState::new("op", ONLY));
+    let values = backend.values::<Value>("odd", &mut nothing).unwrap();
+    for key in 0..5000 {
+        values.borrow_mut().modify(slot_of(&mut backend, key), |it| *it = Some(Value::Plain));
+    }
+    let slot = slot_of(&mut backend, 5000);
+    values.borrow_mut().modify(slot, |it| *it = Some(Value::Unstorable));
+    let mut out = begin_snapshot(&backend);
+    values.borrow_mut().modify(slot, Option::take);
+    backend.end_batch();
+    assert_mentions(
+        &format!("{:#}", backend.snapshot_piece(&mut out).unwrap_err()),
+        &["`odd`", "Unstorable"],
+    );
 }
 
 #[test]

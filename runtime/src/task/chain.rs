@@ -11,6 +11,7 @@ use super::{
     OperatorContext, Timestamp,
 };
 use crate::network::Payload;
+use crate::state::SnapshotWriter;
 use crate::{Record, Result};
 
 /// All that passes through a chain between batches.
@@ -19,6 +20,7 @@ pub(crate) enum Signal<'a> {
     Flush(&'a mut bool),
     Barrier(CheckpointId),
     Snapshot(&'a mut Checkpoint),
+    SnapshotPiece(&'a mut SnapshotWriter),
     EndOfData,
     Complete(Completion),
     /// This and `Idle` go only as far as the next operator, which emits its own.
@@ -194,6 +196,10 @@ impl<O: Operator> OperatorLink<O> {
                 self.operator.snapshot(checkpoint)?;
                 checkpoint.state.end_operator(&self.uid, self.finished);
             }
+            Signal::SnapshotPiece(state) if state.next_piece_of() == Some(&self.uid) => {
+                self.operator.snapshot_piece(state)?;
+            }
+            Signal::SnapshotPiece(_) => {}
             Signal::EndOfData if self.finished => {}
             Signal::EndOfData => {
                 self.finished = true;

@@ -9,11 +9,12 @@ use super::chain::Signal;
 use super::checkpoint::Uploader;
 use super::input::InputGate;
 use super::mailbox::{Mailbox, Trigger};
-use super::{Chain, TaskEvent};
+use super::{Chain, Checkpoint, TaskEvent};
 use crate::Result;
 use crate::metrics::Wait;
 
 pub(super) const PROCESSING: &str = "processing records";
+const SNAPSHOTTING: &str = "taking a snapshot";
 
 /// How soon a flush that found a channel full is tried again, at the earliest.
 const FLUSH_RETRY_DELAY: Duration = Duration::from_millis(5);
@@ -34,11 +35,20 @@ pub(super) enum Step {
     InputEnded,
 }
 
+/// A checkpoint whose keyed state is being written.
+struct Unfinished {
+    checkpoint: Checkpoint,
+    /// The input had ended at its barrier.
+    ended: bool,
+    last_piece: Instant,
+}
+
 pub(super) struct EventLoop {
     head: Box<dyn Head>,
     is_source: bool,
     mailbox: Arc<Mailbox>,
     uploader: Uploader,
+    unfinished: Option<Unfinished>,
     buffer_timeout: Option<Duration>,
     /// When partial batches must leave, if there may be any.
     flush_at: Option<Instant>,
@@ -64,6 +74,7 @@ impl EventLoop {
             is_source,
             mailbox,
             uploader,
+            unfinished: None,
             buffer_timeout,
             flush_at: None,
             is_flush_stuck: false,
@@ -95,6 +106,7 @@ impl EventLoop {
             if mail.completion.is_none() && mail.trigger.is_none() && !self.flush_if_due()? {
                 let ticked = self.tick_if_due()?;
                 self.step(!ticked)?;
+                self.continue_snapshot()?;
             }
         }
     }
@@ -104,6 +116,11 @@ impl EventLoop {
         let is_held = self.mailbox.is_input_held();
         match if has_stopped_reading || is_held { Step::Idle(None) } else { self.head.step()? } {
             Step::Worked => self.flush_later(),
+            Step::Idle(_) if self.unfinished.is_some() => {
+                self.flush_sooner();
+                // The tasks that have records to pass on may be waiting for this core.
+                std::thread::yield_now();
+            }
             Step::Idle(until) if may_wait => {
                 self.flush_sooner();
                 let next_tick = self.mailbox.clock.next_tick().filter(|_| !self.ended);
@@ -142,9 +159,25 @@ impl EventLoop {
         // The barrier goes first, so that the tasks downstream take their snapshots alongside this one.
         self.head.signal(&mut Signal::Barrier(id))?;
         let mut checkpoint = self.uploader.begin(id);
-        self.mailbox
-            .doing("taking a snapshot", || self.head.signal(&mut Signal::Snapshot(&mut checkpoint)))?;
-        self.uploader.upload(checkpoint, self.ended);
+        self.mailbox.doing(SNAPSHOTTING, || self.head.signal(&mut Signal::Snapshot(&mut checkpoint)))?;
+        self.unfinished = Some(Unfinished { checkpoint, ended: self.ended, last_piece: Instant::now() });
+        self.continue_snapshot()
+    }
+
+    /// Writes pieces for as long as the task has spent on other things since the last, so neither starves the other.
+    fn continue_snapshot(&mut self) -> Result<()> {
+        let Some(mut unfinished) = self.unfinished.take() else { return Ok(()) };
+        let (state, until) =
+            (&mut unfinished.checkpoint.state, Instant::now() + unfinished.last_piece.elapsed());
+        while state.next_piece_of().is_some() {
+            if unfinished.last_piece > until {
+                self.unfinished = Some(unfinished);
+                return Ok(());
+            }
+            self.mailbox.doing(SNAPSHOTTING, || self.head.signal(&mut Signal::SnapshotPiece(state)))?;
+            unfinished.last_piece = Instant::now();
+        }
+        self.uploader.upload(unfinished.checkpoint, unfinished.ended);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use riffle_protocol::ids::AttemptId;
 
 use super::{Batch, Checkpoint, Collector, Completion, TaskIo, Timestamp};
 use crate::metrics::{Counter, Gauge, Histogram, Owner};
-use crate::state::{RestoredState, Subtask};
+use crate::state::{RestoredState, SnapshotWriter, Subtask};
 use crate::{Record, Result};
 
 /// One subtask of an operator. It is made, used and dropped on its task's thread.
@@ -40,6 +40,11 @@ pub(crate) trait Operator: 'static {
 
     fn snapshot(&mut self, _checkpoint: &mut Checkpoint) -> Result<()> {
         Ok(())
+    }
+
+    /// Called between batches, until the keyed state that [`Self::snapshot`] fixed is written.
+    fn snapshot_piece(&mut self, _out: &mut SnapshotWriter) -> Result<()> {
+        Err("it began a snapshot of keyed state, and does not write it".into())
     }
 
     /// Completions may be skipped or repeated. After the last, nothing may be left to do in the background.

@@ -173,7 +173,9 @@ impl<T: Record> Link<T> for Writer<T> {
                 Signal::EndOfData => lane.send_then(Message::EndOfData)?,
                 Signal::Watermark(watermark) => lane.mark(Mark::Watermark(*watermark))?,
                 Signal::Idle(idle) => lane.mark(Mark::Idle(*idle))?,
-                Signal::Snapshot(_) | Signal::Complete(_) | Signal::Tick(_) => break,
+                Signal::Snapshot(_) | Signal::SnapshotPiece(_) | Signal::Complete(_) | Signal::Tick(_) => {
+                    break;
+                }
             }
         }
         Ok(())

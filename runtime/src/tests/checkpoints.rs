@@ -58,6 +58,27 @@ fn records_behind_a_barrier_wait_for_the_other_barriers_and_stay_out_of_the_chec
 }
 
 #[test]
+fn records_that_overtake_the_snapshot_of_a_large_state_stay_out_of_it() {
+    const KEYS: u64 = 20_000;
+    const RECORDS: u64 = 8 * KEYS;
+    let mut cluster = Cluster::new(Transport::Moved);
+    let tasks = cluster.start(|env, cluster| {
+        env.add_source(SequenceSource::new(0..RECORDS))
+            .key_by(|number| number % KEYS)
+            .map_with_state(|count: &mut Option<u64>, number| {
+                format!("{number} {}", count.insert(count.unwrap_or(0) + 1))
+            })
+            .sink_to(cluster.sink());
+    });
+    tasks.await_progress_or_end(KEYS);
+    cluster.checkpoint(&tasks, false);
+    tasks.cancel();
+    let tasks = cluster.deploy();
+    let expected = (0..RECORDS).map(|number| format!("{number} {}", number / KEYS + 1));
+    assert!(cluster.finish(&tasks) == sorted(expected), "a count is wrong");
+}
+
+#[test]
 fn a_higher_barrier_ends_an_alignment_and_a_late_one_is_dropped() {
     for transport in TRANSPORTS {
         let mut cluster = Cluster::new(transport);

@@ -10,7 +10,7 @@ use super::JoinContext;
 use crate::api::alarms::Alarms;
 use crate::api::keyed::KeySelector;
 use crate::api::keyed_scope::NO_KEY;
-use crate::state::{KeyedBackend, Slot, Values};
+use crate::state::{KeyedBackend, Slot, SnapshotWriter, Values};
 use crate::task::{Batch, Checkpoint, Collector, NO_TIMESTAMP, Operator, OperatorContext};
 use crate::{Counter, OutputTag, Record, Result, Timestamp};
 
@@ -205,5 +205,9 @@ where
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.state.watermark(self.keys.watermark);
         self.keys.backend.snapshot(&mut checkpoint.state)
+    }
+
+    fn snapshot_piece(&mut self, out: &mut SnapshotWriter) -> Result<()> {
+        self.keys.backend.snapshot_piece(out)
     }
 }

@@ -16,7 +16,7 @@ use super::{TimeWindow, Windows};
 use crate::api::alarms::Alarms;
 use crate::api::keyed::KeySelector;
 use crate::api::keyed_scope::NO_KEY;
-use crate::state::{KeyedBackend, Slot, Values};
+use crate::state::{KeyedBackend, Slot, SnapshotWriter, Values};
 use crate::task::{
     Batch, Checkpoint, Collector, END_OF_TIME, NO_TIMESTAMP, Operator, OperatorContext, TaskIo,
 };
@@ -239,5 +239,9 @@ where
             checkpoint.state.watermark(self.rules.time);
         }
         self.backend.snapshot(&mut checkpoint.state)
+    }
+
+    fn snapshot_piece(&mut self, out: &mut SnapshotWriter) -> Result<()> {
+        self.backend.snapshot_piece(out)
     }
 }

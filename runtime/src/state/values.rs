@@ -1,0 +1,213 @@
+//! One named state of all keys, and how it is stored while its task runs on.
+//!
+//! A snapshot takes the values in pieces, between batches. A value that is used before its turn is encoded first,
+//! so the snapshot holds each as it was at the barrier. Reading counts as use, since a value may hold a `Cell`.
+
+use std::cell::RefCell;
+
+use serde::Serialize;
+
+use super::keys::warm;
+use super::{KeyTable, Slot};
+use crate::encoding::{write_stored, write_stored_pair};
+use crate::{Error, Result};
+
+/// A piece ends at whichever comes first.
+const PIECE_SLOTS: usize = 1024;
+const PIECE_BYTES: usize = 32 << 10;
+
+/// A value or none for each slot.
+pub(crate) struct Values<V> {
+    values: Vec<Option<V>>,
+    pub(super) cleared: Vec<Slot>,
+    /// The slots below this are in a snapshot that is being written.
+    snapshot_end: Slot,
+    snapshot: Option<RefCell<Progress<V>>>,
+}
+
+/// How far a snapshot has come.
+struct Progress<V> {
+    /// The pieces have taken the slots below this.
+    next: Slot,
+    /// A bit for each slot that was used before its turn.
+    used: Vec<u64>,
+    /// Lets [`Values`] do without a bound on `V`.
+    encode: fn(&V, &mut Vec<u8>) -> Result<()>,
+    /// The values that the current batch has used so, and for each its slot and length.
+    early_values: Vec<u8>,
+    early_slots: Vec<(Slot, usize)>,
+    /// Those of earlier batches, with their keys.
+    early_pairs: Vec<u8>,
+    early_count: u64,
+    /// Using a value cannot fail, so the next piece does.
+    failure: Option<Error>,
+}
+
+impl<V> Default for Values<V> {
+    fn default() -> Self {
+        Self::of(Vec::new())
+    }
+}
+
+impl<V> Values<V> {
+    pub(super) fn of(values: Vec<Option<V>>) -> Self {
+        Self { values, cleared: Vec::new(), snapshot_end: 0, snapshot: None }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, &V)> {
+        self.before_use_of_all();
+        self.values.iter().enumerate().filter_map(|(slot, value)| Some((slot, value.as_ref()?)))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.before_use_of_all();
+        self.values.iter_mut().flatten()
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(Slot, &mut V) -> bool) {
+        self.before_use_of_all();
+        for (slot, value) in self.values.iter_mut().enumerate() {
+            if value.take_if(|value| !keep(slot, value)).is_some() {
+                self.cleared.push(slot);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut V> {
+        self.before_use(slot);
+        self.values.get_mut(slot)?.as_mut()
+    }
+
+    #[inline]
+    pub fn get(&self, slot: Slot) -> Option<&V> {
+        self.before_use(slot);
+        self.values.get(slot)?.as_ref()
+    }
+
+    #[inline]
+    pub fn modify<R>(&mut self, slot: Slot, change: impl FnOnce(&mut Option<V>) -> R) -> R {
+        self.before_use(slot);
+        if slot >= self.values.len() {
+            self.values.resize_with(slot + 1, || None);
+        }
+        let value = &mut self.values[slot];
+        let result = change(value);
+        if value.is_none() {
+            self.cleared.push(slot);
+        }
+        result
+    }
+
+    pub(super) fn is_empty_at(&self, slot: Slot) -> bool {
+        self.values.get(slot).is_none_or(Option::is_none)
+    }
+
+    pub(super) fn warm(&self, slots: &[Slot]) {
+        warm(&self.values, slots);
+    }
+
+    #[inline]
+    fn before_use(&self, slot: Slot) {
+        if slot < self.snapshot_end {
+            self.encode_early(slot);
+        }
+    }
+
+    fn before_use_of_all(&self) {
+        (0..self.snapshot_end).for_each(|slot| self.encode_early(slot));
+    }
+
+    #[cold]
+    fn encode_early(&self, slot: Slot) {
+        let Some(progress) = &self.snapshot else { return };
+        let progress = &mut *progress.borrow_mut();
+        if slot < progress.next || progress.was_used(slot) {
+            return;
+        }
+        progress.used[slot / 64] |= 1 << (slot % 64);
+        let Some(value) = &self.values[slot] else { return };
+        let start = progress.early_values.len();
+        if let Err(error) = (progress.encode)(value, &mut progress.early_values) {
+            progress.failure = Some(error);
+        }
+        progress.early_slots.push((slot, progress.early_values.len() - start));
+    }
+}
+
+impl<V: Serialize> Values<V> {
+    /// Fixes what the snapshot holds, and gives up an unfinished one. Appends the state only if it is one piece.
+    pub(super) fn begin_snapshot<K: Serialize>(
+        &mut self,
+        keys: &KeyTable<K>,
+        out: &mut Vec<u8>,
+    ) -> Result<u64> {
+        self.snapshot_end = self.values.len();
+        self.snapshot = Some(RefCell::new(Progress {
+            next: 0,
+            used: vec![0; self.snapshot_end.div_ceil(64)],
+            encode: write_stored,
+            early_values: Vec::new(),
+            early_slots: Vec::new(),
+            early_pairs: Vec::new(),
+            early_count: 0,
+            failure: None,
+        }));
+        let (start, count) = (out.len(), self.write_piece(keys, out)?);
+        let Some(progress) = self.snapshot.as_mut().map(RefCell::get_mut) else { return Ok(count) };
+        // Other states come before the next piece, and a state's bytes must lie together.
+        (progress.early_pairs, progress.early_count) = (out.split_off(start), count);
+        Ok(0)
+    }
+
+    pub(super) fn is_in_snapshot(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// Gives the values that were encoded early their keys, which the end of the batch may remove.
+    pub(super) fn pair_early_values<K: Serialize>(&mut self, keys: &KeyTable<K>) {
+        let Some(progress) = self.snapshot.as_mut().map(RefCell::get_mut) else { return };
+        let mut rest = &progress.early_values[..];
+        for (slot, length) in progress.early_slots.drain(..) {
+            let value;
+            (value, rest) = rest.split_at(length);
+            let Some(key) = keys.key(slot) else { continue };
+            if let Err(error) = write_stored_pair(key, value, &mut progress.early_pairs) {
+                progress.failure = Some(error);
+            }
+            progress.early_count += 1;
+        }
+        progress.early_values.clear();
+    }
+
+    /// Appends the snapshot's next pairs of key and value, and returns their number.
+    pub(super) fn write_piece<K: Serialize>(&mut self, keys: &KeyTable<K>, out: &mut Vec<u8>) -> Result<u64> {
+        self.pair_early_values(keys);
+        let Some(progress) = self.snapshot.as_mut().map(RefCell::get_mut) else { return Ok(0) };
+        progress.failure.take().map_or(Ok(()), Err)?;
+        out.append(&mut progress.early_pairs);
+        let mut count = std::mem::take(&mut progress.early_count);
+        let (end, full) = (self.snapshot_end.min(progress.next + PIECE_SLOTS), out.len() + PIECE_BYTES);
+        while progress.next < end && out.len() < full {
+            let slot = progress.next;
+            if !progress.was_used(slot)
+                && let Some(pair) = keys.key(slot).zip(self.values[slot].as_ref())
+            {
+                write_stored(&pair, out)?;
+                count += 1;
+            }
+            progress.next += 1;
+        }
+        if progress.next == self.snapshot_end {
+            (self.snapshot_end, self.snapshot) = (0, None);
+        }
+        Ok(count)
+    }
+}
+
+impl<V> Progress<V> {
+    #[inline]
+    fn was_used(&self, slot: Slot) -> bool {
+        self.used[slot / 64] & (1 << (slot % 64)) != 0
+    }
+}
