@@ -41,7 +41,7 @@ test-local: test-units test-processes test-docs ## Run the tests that need no cl
 test-units: $(SET_UP) ## Run the tests within the crates
 	e2e/run-tests.sh '(?!processes$$|cluster$$).*' $(FILTER)
 # The operators' tests and the comparison with Flink again, with so little memory that all state spills.
-	RIFFLE_TEST_SPILL=1 e2e/run-tests.sh riffle $(or $(FILTER),$(addprefix tests::,flink:: windows:: two_inputs:: event_time:: keyed_state::))
+	RIFFLE_TEST_SPILL=1 e2e/run-tests.sh riffle $(or $(FILTER),$(addprefix tests::,enrichment:: flink:: windows:: two_inputs:: event_time:: keyed_state::))
 
 test-processes: $(SET_UP) ## Run the tests that start jobs and servers as processes
 	flock --close $(BIN)/cores.lock e2e/run-tests.sh processes --test-threads $(PROCESS_THREADS) $(FILTER)
@@ -107,11 +107,13 @@ generate: $(DASHBOARDS)/node_modules ## Write the files that follow from the Rus
 	RIFFLE_GENERATE=1 cargo test $(ALL) --lib the_sql_reference
 	npm --prefix $(DASHBOARDS) run generate
 
-flink-fixtures: ## Run Apache Flink, and rewrite the results that Riffle's are compared with
+flink-fixtures: ## Run Apache Flink and Debezium, and rewrite the results that Riffle's are compared with
 	cargo build $(ALL) --bin riffle-examples
 	e2e/flink/regenerate.sh $(BIN)/riffle-examples
 	e2e/flink/keys.sh
 	e2e/flink/sql.sh --all
+	e2e/flink/avro.sh
+	e2e/debezium/record.sh
 
 build: ## Compile every program and test
 	mkdir -p $(BIN)
@@ -136,6 +138,7 @@ tools:
 	command -v mvn >/dev/null || e2e/install.sh debian maven
 	command -v openssl >/dev/null || e2e/install.sh debian openssl
 	e2e/kafka/install.sh >/dev/null
+	e2e/postgres.sh install
 
 %/node_modules: %/package-lock.json
 	npm --prefix $* ci --ignore-scripts --no-audit --no-fund

@@ -2,7 +2,7 @@
 # From the repository's root: docker build --file examples/Dockerfile --tag REGISTRY/riffle-examples:0.1.0 .
 FROM rust:1.95-trixie AS build
 ARG BINARY=riffle-examples
-ARG CARGO_FLAGS="--package riffle-examples --features cloud,kafka"
+ARG CARGO_FLAGS="--package riffle-examples --features cloud,orders"
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \

@@ -110,9 +110,24 @@ impl Kafka {
         topic: &str,
         messages: impl IntoIterator<Item = (i32, String, String)>,
     ) -> Result<()> {
+        self.produce_bytes(
+            topic,
+            messages.into_iter().map(|(at, key, value)| (at, key.into(), Some(value.into()))),
+        )
+    }
+
+    /// As [`Self::produce`]. A message without a value is a tombstone.
+    pub fn produce_bytes(
+        &self,
+        topic: &str,
+        messages: impl IntoIterator<Item = (i32, Vec<u8>, Option<Vec<u8>>)>,
+    ) -> Result<()> {
         let producer: BaseProducer = self.config().set("enable.idempotence", "true").create()?;
         for (partition, key, value) in messages {
-            let record = BaseRecord::to(topic).partition(partition).key(&key).payload(&value);
+            let record = BaseRecord {
+                payload: value.as_ref(),
+                ..BaseRecord::to(topic).partition(partition).key(&key)
+            };
             producer.send(record).map_err(|(cause, _)| anyhow!(cause))?;
         }
         Ok(producer.flush(PATIENCE)?)

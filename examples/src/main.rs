@@ -2,6 +2,8 @@
 
 mod failover_demo;
 mod nexmark;
+#[cfg(feature = "orders")]
+mod orders;
 mod sales;
 mod sequence;
 #[cfg(feature = "kafka")]
@@ -33,6 +35,9 @@ enum Job {
     /// Numbers the messages of each key, from Kafka to Kafka, exactly once
     #[cfg(feature = "kafka")]
     Tally(tally::Args),
+    /// Enriches orders in Avro from PostgreSQL, upserts their daily totals there, and keeps them as Parquet
+    #[cfg(feature = "orders")]
+    Orders(orders::Args),
     /// Runs a query of the Nexmark benchmark
     Nexmark(nexmark::Args),
     /// Builds the graph that a JSON file describes, and fails one of its subtasks once
@@ -50,6 +55,8 @@ fn main() -> ExitCode {
             Job::Sessions(args) => sessions::build(env, &args)?,
             #[cfg(feature = "kafka")]
             Job::Tally(args) => tally::build(env, &args)?,
+            #[cfg(feature = "orders")]
+            Job::Orders(args) => orders::build(env, &args)?,
             Job::Nexmark(args) => nexmark::build(env, args),
             Job::Topology(args) => topology::build(env, &args)?,
         }

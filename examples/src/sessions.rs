@@ -87,7 +87,7 @@ pub fn build(env: &StreamEnv, args: &Args) -> Result<()> {
     let output = args.output.trim_end_matches('/');
     let columns = Parquet::new().timestamp_column("first_click").timestamp_column("last_click");
     let by_day = FileSink::parquet_with(format!("{output}/sessions"), columns)
-        .bucket_by(|session: &Session| format!("date={}", date_of(session.first_click)));
+        .bucket_by_date(|session: &Session| session.first_click);
     sessions.sink_to(by_day).name("parquet").uid("parquet");
     let late = FileSink::parquet_with(format!("{output}/late"), Parquet::new().timestamp_column("time"));
     sessions.side_output(&TOO_LATE).sink_to(late).name("late").uid("late");
@@ -104,11 +104,6 @@ fn read_click(message: &KafkaMessage<'_>) -> Result<Click> {
         }
         _ => Ok(click),
     }
-}
-
-/// In UTC.
-fn date_of(time: Timestamp) -> String {
-    jiff::Timestamp::from_millisecond(time).map_or("unknown".into(), |time| time.strftime("%F").to_string())
 }
 
 #[derive(Clone)]

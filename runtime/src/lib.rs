@@ -56,8 +56,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 pub use api::{
     BroadcastContext, BroadcastProcessFunction, CoProcessFunction, ConnectedStreams, DataStream,
     DataStreamSink, IntervalJoin, KeyedBroadcastContext, KeyedBroadcastProcessFunction,
-    KeyedCoProcessFunction, KeyedConnectedStreams, KeyedStream, Sink, Source, StreamEnv, WindowJoin,
-    WindowedStream,
+    KeyedCoProcessFunction, KeyedConnectedStreams, KeyedStream, Sink, Source, StreamEnv, TemporalJoin,
+    WindowJoin, WindowedStream,
 };
 pub use api::{BroadcastState, ListState, MapState, Ttl, ValueState};
 pub use encoding::Record;
@@ -65,8 +65,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use launch::{NoArgs, run};
 pub use metrics::{Counter, Gauge, Histogram};
 pub use operators::{
-    AggregateFunction, AsyncFunction, AsyncIo, Context, JoinContext, KeyedContext, KeyedProcessFunction,
-    KeyedRuntimeContext, OperatorState, OutputTag, ProcessFunction, RuntimeContext, TimeDomain, TimeWindow,
-    Timer, WindowContext, Windows,
+    AggregateFunction, AsyncFunction, AsyncIo, Calendar, Context, JoinContext, KeyedContext,
+    KeyedProcessFunction, KeyedRuntimeContext, OperatorState, OutputTag, ProcessFunction, RuntimeContext,
+    TimeDomain, TimeWindow, Timer, WindowContext, Windows,
 };
 pub use task::{Timestamp, WatermarkStrategy};

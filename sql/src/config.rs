@@ -13,6 +13,8 @@ pub(crate) struct Config {
     pub state_ttl: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub mini_batch: Option<Duration>,
+    /// In milliseconds.
+    pub early_fire_delay: Option<i64>,
     pub watermark_interval: Duration,
     pub has_duplicate_changes: bool,
     pub drops_null_rows: bool,
@@ -60,6 +62,8 @@ impl Config {
             state_ttl: unless_zero(settings.table_state_ttl),
             idle_timeout: unless_zero(settings.source_idle_timeout),
             mini_batch: unless_zero(settings.mini_batch_latency).filter(|_| settings.mini_batch_enabled),
+            early_fire_delay: (settings.early_fire_enabled && settings.runtime_mode != RuntimeMode::Batch)
+                .then(|| settings.early_fire_delay.as_millis().clamp(1, u32::MAX.into()) as i64),
             watermark_interval: settings.watermark_interval,
             has_duplicate_changes: settings.cdc_events_duplicate,
             drops_null_rows: choice(

@@ -87,7 +87,7 @@ impl<'de> Deserialize<'de> for Row {
             let Some((&[kind, shape @ ..], rest)) = bytes.split_first_chunk::<5>() else {
                 return Ok(Self::default());
             };
-            let (mut reader, mut values) = (Reader(rest), Vec::with_capacity(6));
+            let (mut reader, mut values) = (Reader(rest), Vec::with_capacity(8));
             let key = reader.bytes()?.into();
             reader.read_all(&mut values)?;
             Ok(Self {

@@ -173,6 +173,7 @@ impl Session<'_> {
             name: name.clone(),
             origin: ColumnOrigin::Physical(ty.clone()),
             is_not_null: false,
+            inner_not_null: Vec::new(),
         };
         let table = self.catalog.describe(statement, columns.iter().filter(is_new).map(define).collect())?;
         scratch.check_table(&table)?;

@@ -14,6 +14,7 @@ import org.apache.flink.streaming.api.windowing.assigners.EventTimeSessionWindow
 import org.apache.flink.streaming.api.windowing.assigners.SlidingEventTimeWindows;
 import org.apache.flink.streaming.api.windowing.assigners.TumblingEventTimeWindows;
 import org.apache.flink.streaming.api.windowing.assigners.WindowAssigner;
+import org.apache.flink.streaming.api.windowing.triggers.ContinuousEventTimeTrigger;
 import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
 import org.apache.flink.streaming.api.windowing.windows.Window;
 import org.apache.flink.util.Collector;
@@ -31,6 +32,9 @@ final class WindowCases {
         timeWindows(cases, "sliding-uneven-offset", SlidingEventTimeWindows.of(ofMillis(50), ofMillis(20), ofMillis(7)));
         timeWindows(cases, "sliding-with-gaps", SlidingEventTimeWindows.of(ofMillis(10), ofMillis(20)));
         timeWindows(cases, "session", EventTimeSessionWindows.withGap(ofMillis(10)));
+
+        earlyFirings(cases.apply("tumbling-early"), TumblingEventTimeWindows.of(ofMillis(60)));
+        earlyFirings(cases.apply("sliding-early"), SlidingEventTimeWindows.of(ofMillis(50), ofMillis(20)));
 
         Case tumbling = cases.apply("count");
         record(tumbling, keyed(tumbling).countWindow(3), false);
@@ -51,6 +55,11 @@ final class WindowCases {
             var processed = record(each, windowed, windows instanceof EventTimeSessionWindows);
             each.record("late", processed.getSideOutput(LATE).map(ids -> ids.show(false)));
         }
+    }
+
+    private static void earlyFirings(Case each, WindowAssigner<Object, TimeWindow> windows) {
+        var windowed = keyed(each).window(windows).trigger(ContinuousEventTimeTrigger.of(ofMillis(7)));
+        each.record("process", windowed.allowedLateness(ofMillis(15)).process(new Describe<>(false), Types.STRING));
     }
 
     private static KeyedStream<Ids, String> keyed(Case each) {

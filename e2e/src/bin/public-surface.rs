@@ -26,13 +26,18 @@ struct Args {
 
 fn main() -> Result<()> {
     let Args { checkout, rustdoc, released, record } = clap::Parser::parse();
-    let lists = [
+    let mut lists = vec![
         ("runtime-api.txt", api(&rustdoc.join("riffle.json"))?),
         ("crds-api.txt", api(&rustdoc.join("riffle_crds.json"))?),
         ("resource-fields.txt", resource_fields(&checkout)?),
         ("chart-values.txt", chart_values(&checkout)?),
         ("configuration-keys.txt", configuration_keys(&checkout)?),
     ];
+    // The first release had no SQL.
+    let sql = rustdoc.join("riffle_sql.json");
+    if released.join("sql-api.txt").exists() || (record && sql.exists()) {
+        lists.push(("sql-api.txt", api(&sql)?));
+    }
     let mut lost = Vec::new();
     for (name, lines) in lists {
         let path = released.join(name);

@@ -19,6 +19,7 @@ mod kafka;
 mod large_state;
 mod launch;
 mod metrics;
+mod postgres;
 mod records;
 mod released;
 mod rescaling;

@@ -90,7 +90,7 @@ settings! {
     /// What a restore does about a part file that is neither staged nor at its committed name: `fail`, or `warn`
     /// and go on, which is right where a consumer moves committed files away.
     on_missing_file: Severity = ("riffle.file-sink.on-missing-file", "fail"),
-    /// What the Kafka sink does about a record that its topic will never take: `fail`, or `warn`, count it and
+    /// What a sink does about a record that its Kafka topic or PostgreSQL table will never take: `fail`, or `warn`, count it and
     /// leave it out.
     on_refused_record: Severity = ("riffle.sink.on-refused-record", "fail"),
 
@@ -280,6 +280,10 @@ settings! {
     mini_batch_enabled: bool = ("table.exec.mini-batch.enabled", "false"),
     /// SQL: for how long it does so.
     mini_batch_latency: Duration = ("table.exec.mini-batch.allow-latency", "0 ms"),
+    /// SQL: whether a `GROUP BY TUMBLE(…)` or `HOP(…)` emits its result so far before the window ends.
+    early_fire_enabled: bool = ("table.exec.emit.early-fire.enabled", "false"),
+    /// SQL: how often it does so, by the clock.
+    early_fire_delay: Duration = ("table.exec.emit.early-fire.delay", "0 ms"),
     /// SQL: what a NULL for a sink's `NOT NULL` column does: `ERROR`, or `DROP` the row.
     not_null_enforcer: String = ("table.exec.sink.not-null-enforcer", "ERROR"),
     /// SQL: what becomes of text that does not have the length of a sink's column: `IGNORE` or `TRIM_PAD`.

@@ -50,6 +50,13 @@ pub fn parse_duration(name: &str, text: &str) -> Result<std::time::Duration, Con
     value::Value::parse(text.trim()).map_err(|expected| invalid(name, text, &expected))
 }
 
+/// As [`parse_duration`], for a number of bytes such as `128MB`.
+pub fn parse_bytes(name: &str, text: &str) -> Result<u64, ConfigError> {
+    let size: MemorySize =
+        value::Value::parse(text.trim()).map_err(|expected| invalid(name, text, &expected))?;
+    Ok(size.0)
+}
+
 impl Settings {
     /// Sets one key. Returns a warning for a key of Flink's that Riffle ignores.
     pub fn set(&mut self, key: &str, value: &str) -> Result<Option<String>, ConfigError> {

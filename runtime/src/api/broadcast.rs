@@ -73,12 +73,12 @@ pub trait KeyedBroadcastProcessFunction: KeyedProcessFunction {
 }
 
 /// A [`Context`] with which broadcast state can be changed.
-pub struct BroadcastContext<'a, Out>(Context<'a, Out>);
+pub struct BroadcastContext<'a, Out>(pub(super) Context<'a, Out>);
 
 /// A [`BroadcastContext`] that also reaches the state and timers of the subtask's keys.
 pub struct KeyedBroadcastContext<'a, K, Out> {
-    context: BroadcastContext<'a, Out>,
-    keys: AllKeys<'a, K>,
+    pub(super) context: BroadcastContext<'a, Out>,
+    pub(super) keys: AllKeys<'a, K>,
 }
 
 impl<K, Out> KeyedBroadcastContext<'_, K, Out> {
@@ -95,7 +95,8 @@ impl<K, Out> KeyedBroadcastContext<'_, K, Out> {
 impl<T: Record> DataStream<T> {
     /// As [`process`](Self::process), with a second stream whose records go to every subtask.
     ///
-    /// The two streams come in no set order, and the watermark is the lower of theirs.
+    /// The two streams come in no set order, and the watermark is the lower of theirs. To have all of the second first, use
+    /// [`process_with_side_input`](Self::process_with_side_input).
     pub fn process_with_broadcast<F: BroadcastProcessFunction<In = T>>(
         &self,
         broadcast: &DataStream<F::Broadcast>,

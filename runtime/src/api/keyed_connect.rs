@@ -114,10 +114,18 @@ impl<K: Record + Eq, A: Record, B: Record> KeyedConnectedStreams<K, A, B> {
         &self,
         open: impl Fn(&mut KeyedRuntimeContext<'_, K>) -> Result<F> + Send + Sync + 'static,
     ) -> DataStream<F::Out> {
+        self.process_as("Keyed Co-Process", open)
+    }
+
+    pub(super) fn process_as<F: KeyedCoProcessFunction<Key = K, In1 = A, In2 = B>>(
+        &self,
+        kind: &'static str,
+        open: impl Fn(&mut KeyedRuntimeContext<'_, K>) -> Result<F> + Send + Sync + 'static,
+    ) -> DataStream<F::Out> {
         let (first_key, second_key) = (self.first_key.clone(), self.second_key.clone());
         self.streams.first.transform_with(
             &self.streams.second,
-            "Keyed Co-Process",
+            kind,
             true,
             move |operator| {
                 KeyedProcess::open(operator, first_key.clone(), |runtime| open(runtime).map(FirstInput))

@@ -226,6 +226,13 @@ impl<T: Record> DataStream<T> {
         DataStream::of(&self.graph, self.graph.add(node))
     }
 
+    /// That of the operator which emits it, unless that has the job's.
+    pub(super) fn parallelism(&self) -> Option<u32> {
+        let mut parallelism = None;
+        self.graph.configure(self.origins[0].node, |node| parallelism = node.parallelism);
+        parallelism
+    }
+
     pub(super) fn inputs(&self) -> Vec<Input> {
         self.origins
             .iter()

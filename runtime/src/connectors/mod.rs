@@ -3,8 +3,16 @@
 //! A location is a path, or a `file://`, `s3://`, `gs://` or `abfs://` URL. The last three need the crate's
 //! `s3`, `gcs` or `azure` feature. On a cluster, every process must find the same files at a path.
 
+#[cfg(feature = "avro")]
+pub mod avro;
 pub mod custom;
+#[cfg(any(feature = "avro", feature = "postgres"))]
+mod datum;
+#[cfg(any(feature = "kafka", feature = "postgres"))]
+mod deferred;
 pub(crate) mod engine {
+    #[cfg(any(feature = "avro", feature = "postgres"))]
+    pub use super::datum::{Datum, Time, TimeKind};
     pub use super::file_source::{FileFacts, Trouble};
     pub use super::formats::{Encoder, OutputFormat};
     pub use super::print::Printout;
@@ -14,6 +22,8 @@ mod file_source;
 mod formats;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+#[cfg(feature = "postgres")]
+pub mod postgres;
 mod print;
 mod sequence;
 

@@ -42,6 +42,12 @@ pub(crate) fn memory_of<T: Serialize>(value: &T) -> usize {
     measure.bytes.max(size_of::<T>())
 }
 
+/// Whether the value goes through [`serialize_packed`].
+pub(crate) fn is_packed<T: Serialize>(value: &T) -> bool {
+    let mut measure = Measure::default();
+    value.serialize(&mut measure).is_ok() && measure.is_packed
+}
+
 /// Whether a struct in the value is larger than the fields that it serializes, as one with `#[serde(skip)]` is.
 ///
 /// It misses a field that fits into padding, and a struct behind a pointer or in a collection.
@@ -54,6 +60,7 @@ pub(crate) fn has_skipped_field<T: Serialize>(value: &T) -> bool {
 #[derive(Default)]
 struct Measure {
     bytes: usize,
+    is_packed: bool,
     compares_sizes: bool,
     has_skipped_field: bool,
     /// The size and the alignment of the value that is being visited.
@@ -150,6 +157,7 @@ impl<'a> ser::Serializer for &'a mut Measure {
     }
 
     fn serialize_unit_variant(self, name: &'static str, index: u32, _: &'static str) -> Visited {
+        self.is_packed = name == TOLD_SIZE;
         self.add(if name == TOLD_SIZE { index as usize } else { 1 })
     }
 

@@ -31,7 +31,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use json::AsJson;
 pub(crate) use keys::{KeyHashes, hash_key};
 pub use measure::serialize_packed;
-pub(crate) use measure::{has_skipped_field, memory_of};
+pub(crate) use measure::{has_skipped_field, is_packed, memory_of};
 use probe::{Format, Probe, Refusal};
 pub(crate) use stored::{StoredEncoder, read_one, read_stored, version_for, write_stored, write_stored_pair};
 pub(crate) use wire::{Run, WireEncoder, misread};

@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 
-use crate::encoding::KeyHashes;
-use crate::state::{KeyId, KeyedBackend};
+use crate::encoding::{KeyHashes, hash_key};
+use crate::formats::{Subtask, key_group};
+use crate::state::{KeyId, KeyedBackend, ShortHash};
 use crate::task::{Batch, KeyHasher};
 use crate::{Record, Result};
 
@@ -47,5 +48,46 @@ where
     fn find_ids(&self, batch: &Batch<T>, backend: &mut KeyedBackend<K>, ids: &mut Vec<KeyId>) -> Result<()> {
         backend.keys.find_all(&batch.hashes, batch.records.iter().map(&self.key), ids);
         if ids.len() == batch.records.len() { backend.begin_batch(ids) } else { Err(NO_KEY.into()) }
+    }
+}
+
+/// The one key of a subtask whose input has none. It lets the operator keep more than fits into memory or into each snapshot.
+#[derive(Clone, Copy)]
+pub(crate) struct OwnKey(pub u32);
+
+impl OwnKey {
+    pub fn of(subtask: Subtask) -> Result<Self> {
+        let mut scratch = Vec::new();
+        for key in 0..=u32::MAX {
+            if subtask.owns_key_group(key_group(hash_key(&key, &mut scratch)?, subtask.max_parallelism)) {
+                return Ok(Self(key));
+            }
+        }
+        Err("the subtask has no key group".into())
+    }
+
+    /// Begins a batch of `count` records.
+    pub(super) fn find(
+        self,
+        count: usize,
+        backend: &mut KeyedBackend<u32>,
+        ids: &mut Vec<KeyId>,
+    ) -> Result<()> {
+        let hash = ShortHash::of(hash_key(&self.0, &mut Vec::new())?);
+        backend.keys.find_all::<u32>(&[hash], [Cow::Owned(self.0)].into_iter(), ids);
+        backend.begin_batch(ids)?;
+        ids.resize(count, *ids.first().ok_or(NO_KEY)?);
+        Ok(())
+    }
+}
+
+impl<T> KeySelector<u32, T> for OwnKey {
+    fn find_ids(
+        &self,
+        batch: &Batch<T>,
+        backend: &mut KeyedBackend<u32>,
+        ids: &mut Vec<KeyId>,
+    ) -> Result<()> {
+        self.find(batch.records.len(), backend, ids)
     }
 }

@@ -69,7 +69,7 @@ pub trait KeyedProcessFunction: 'static {
 
 pub(crate) struct KeyedProcess<F: KeyedProcessFunction> {
     pub function: F,
-    selector: Arc<dyn KeySelector<F::Key, F::In>>,
+    pub selector: Arc<dyn KeySelector<F::Key, F::In>>,
     pub scope: KeyedScope<F::Key>,
 }
 

@@ -6,7 +6,7 @@ use riffle_protocol::config::RuntimeMode;
 
 use super::key_selector::NO_KEY;
 use super::timers::Timers;
-use super::{KeySelector, OutputTag, RuntimeContext, UnkeyedStates};
+use super::{KeySelector, OutputTag, OwnKey, RuntimeContext, UnkeyedStates};
 use crate::state::{CurrentKey, KeyId, KeyedBackend, SnapshotWriter, position_of};
 use crate::task::{Batch, Collector, END_OF_TIME, NO_TIMESTAMP, OperatorContext, TaskIo};
 use crate::{Record, Result, Timestamp};
@@ -306,7 +306,8 @@ impl<K: Record + Eq> KeyedScope<K> {
         self.unkeyed.snapshot(out)
     }
 
-    fn fire<Out: Record>(
+    /// Fires the timers up to `until`, or as many as there is time for.
+    pub fn fire<Out: Record>(
         &mut self,
         domain: TimeDomain,
         until: Timestamp,
@@ -349,5 +350,19 @@ impl<K: Record + Eq> KeyedScope<K> {
         {
             self.io.tick_at(time);
         }
+    }
+}
+
+impl KeyedScope<u32> {
+    pub fn with_key<Out, R>(
+        &mut self,
+        key: OwnKey,
+        out: &mut Collector<Out>,
+        work: impl FnOnce(&mut KeyedContext<'_, u32, Out>) -> R,
+    ) -> Result<R> {
+        key.find(1, &mut self.backend, &mut self.ids)?;
+        let result =
+            work(&mut KeyedContext { key: &key.0, id: self.ids[0], position_of, time: &self.time, out });
+        self.end_batch().map(|()| result)
     }
 }

@@ -20,10 +20,10 @@ pub(crate) use async_io::AsyncWait;
 pub use async_io::{AsyncFunction, AsyncIo};
 pub use interval_join::JoinContext;
 pub(crate) use interval_join::{Joiner, Side};
-pub(crate) use key_selector::{KeySelector, Selector};
+pub(crate) use key_selector::{KeySelector, OwnKey, Selector};
 pub(crate) use keyed_process::KeyedProcess;
 pub use keyed_process::KeyedProcessFunction;
-pub(crate) use keyed_scope::AllKeys;
+pub(crate) use keyed_scope::{AllKeys, KeyedScope};
 pub use keyed_scope::{KeyedContext, KeyedRuntimeContext, TimeDomain, TimeRules, Timer};
 pub(crate) use map_with_state::{MapWithState, open_reduce};
 pub use output_tag::OutputTag;
@@ -37,4 +37,4 @@ pub(crate) use window::{
     Aggregate, CountWindows, Either, Fold, KeepAll, KeepSides, Lateness, Reduce, Sides, TimeWindows,
     WindowFunction,
 };
-pub use window::{AggregateFunction, TimeWindow, WindowContext, Windows};
+pub use window::{AggregateFunction, Calendar, TimeWindow, WindowContext, Windows};

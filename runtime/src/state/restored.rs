@@ -155,6 +155,11 @@ impl RestoredState {
         self.watermark.unwrap_or(i64::MIN)
     }
 
+    /// Whether some key has a value in the keyed state `name`, which is yet to be declared.
+    pub fn has_keyed_values(&self, name: &str) -> bool {
+        self.keyed.unclaimed().any(|it| it == name)
+    }
+
     pub(super) fn uid(&self) -> &str {
         &self.uid
     }
@@ -230,6 +235,19 @@ impl RestoredState {
     pub fn take_pending_commits<V: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<V>> {
         self.forget_committed(name);
         self.take_list(name)
+    }
+
+    /// As [`Self::take_pending_commits`], with those of every subtask that this one may succeed. It is for commits that many
+    /// can repeat at once, and that must all be made before any later one.
+    #[cfg(feature = "postgres")]
+    pub fn take_all_pending_commits<V: DeserializeOwned>(&mut self, name: &str) -> Result<Vec<V>> {
+        self.forget_committed(name);
+        let mut items = Vec::new();
+        self.take(name, StateKind::OperatorList, |_, _, item| {
+            items.push(item);
+            Ok(())
+        })?;
+        Ok(items)
     }
 
     pub fn forget_committed(&mut self, name: &str) {

@@ -18,6 +18,8 @@ use crate::storage::Storage;
 /// A checkpoint that a task is taking.
 pub(crate) struct Checkpoint {
     pub id: CheckpointId,
+    /// Whether the attempt is to end with it. Only a task that [asks](TaskIo::learn_of_stops) is sure to know.
+    pub is_stop: bool,
     pub state: SnapshotWriter,
     /// Writes that the state refers to. The checkpoint is acknowledged only once all have succeeded.
     pub writes: Vec<Background>,
@@ -25,6 +27,15 @@ pub(crate) struct Checkpoint {
     pub(super) in_flight: Vec<String>,
     pub(super) in_flight_bytes: u64,
     pub(super) exchanged: Exchanged,
+}
+
+impl Checkpoint {
+    /// Says that an operator still has records to work off, so that a stop goes on to another checkpoint.
+    pub fn holds_records_of(&mut self, uid: &str) {
+        if self.in_flight.iter().all(|it| it != uid) {
+            self.in_flight.push(uid.to_owned());
+        }
+    }
 }
 
 pub(super) struct Uploader {
@@ -41,12 +52,13 @@ pub(super) struct Uploader {
 
 impl Uploader {
     /// A region has one checkpoint at a time, so an upload that is still running is abandoned.
-    pub fn begin(&mut self, id: CheckpointId) -> Checkpoint {
+    pub fn begin(&mut self, id: CheckpointId, is_stop: bool) -> Checkpoint {
         self.upload = None;
         let mut state = SnapshotWriter::new(self.max_parallelism);
         state.reserve(self.last_size + self.last_size / 8);
         Checkpoint {
             id,
+            is_stop,
             state,
             writes: Vec::new(),
             in_flight: Vec::new(),
@@ -57,7 +69,7 @@ impl Uploader {
 
     /// Acknowledges or declines the checkpoint, later.
     pub fn upload(&mut self, checkpoint: Checkpoint, ended: bool) {
-        let Checkpoint { id, state, writes, in_flight, in_flight_bytes, exchanged } = checkpoint;
+        let Checkpoint { id, state, writes, in_flight, in_flight_bytes, exchanged, .. } = checkpoint;
         self.last_size = state.size();
         let name = checkpoint_file(id, self.attempt, self.task);
         let (services, reporter, folder) =

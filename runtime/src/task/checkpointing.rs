@@ -9,7 +9,7 @@ use super::Checkpoint;
 use super::chain::Signal;
 use super::checkpoint::Uploader;
 use super::event_loop::Head;
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, Trigger};
 use crate::Result;
 use crate::control::TaskEvent;
 
@@ -25,6 +25,8 @@ pub(super) struct Checkpointing {
     mailbox: Arc<Mailbox>,
     /// The latest trigger, and when it came.
     triggered: Option<(CheckpointId, Instant)>,
+    /// The latest trigger, also one that came after its barrier.
+    announced: Option<Trigger>,
     /// The latest checkpoint whose barrier has reached the head of the chain.
     latest: CheckpointId,
     /// Set while that barrier waits for a backlog.
@@ -47,7 +49,15 @@ struct Unfinished {
 
 impl Checkpointing {
     pub fn new(uploader: Uploader, mailbox: Arc<Mailbox>) -> Self {
-        Self { uploader, mailbox, triggered: None, latest: 0, waiting: None, unfinished: None }
+        Self {
+            uploader,
+            mailbox,
+            triggered: None,
+            announced: None,
+            latest: 0,
+            waiting: None,
+            unfinished: None,
+        }
     }
 
     pub fn report(&self, event: TaskEvent) {
@@ -57,6 +67,13 @@ impl Checkpointing {
     /// Whether a barrier has come, so that no more input may be taken before the snapshot.
     pub fn has_barrier(&self) -> bool {
         self.waiting.is_some()
+    }
+
+    /// Whether a barrier from another TaskManager has come before the trigger, which says what it is for.
+    pub fn awaits_trigger(&self) -> bool {
+        self.has_barrier()
+            && self.mailbox.learns_of_stops.get()
+            && self.announced.is_none_or(|it| it.checkpoint < self.latest)
     }
 
     pub fn is_writing(&self) -> bool {
@@ -69,7 +86,8 @@ impl Checkpointing {
     }
 
     /// Says whether the checkpoint is still to be taken.
-    pub fn on_trigger(&mut self, checkpoint: CheckpointId, now: Instant) -> bool {
+    pub fn on_trigger(&mut self, trigger: Trigger, now: Instant) -> bool {
+        let checkpoint = self.announced.insert(trigger).checkpoint;
         let is_ahead = checkpoint > self.latest && !self.mailbox.is_aborted(checkpoint);
         if is_ahead {
             self.triggered = Some((checkpoint, now));
@@ -91,7 +109,8 @@ impl Checkpointing {
     pub fn begin_if_due(&mut self, head: &mut dyn Head, ended: bool, now: Instant) -> Result<bool> {
         let id = self.latest;
         self.waiting.take_if(|_| self.mailbox.is_aborted(id));
-        let Some(waiting) = &mut self.waiting else { return Ok(false) };
+        let awaits_trigger = self.awaits_trigger();
+        let Some(waiting) = self.waiting.as_mut().filter(|_| !awaits_trigger) else { return Ok(false) };
         if self.mailbox.pressure.has_backlog() {
             let mut may = self.mailbox.overtaking() == id;
             if may {
@@ -113,7 +132,8 @@ impl Checkpointing {
 
         // The barrier goes first, so that the tasks downstream take their snapshots alongside this one.
         head.signal(&mut Signal::Barrier(id))?;
-        let mut checkpoint = self.uploader.begin(id);
+        let mut checkpoint =
+            self.uploader.begin(id, self.announced.is_some_and(|it| it.checkpoint == id && it.pause));
         self.mailbox.doing(SNAPSHOTTING, || head.signal(&mut Signal::Snapshot(&mut checkpoint)))?;
         self.unfinished = Some(Unfinished { checkpoint, ended, last_piece: Instant::now() });
         self.continue_snapshot(head).map(|()| true)

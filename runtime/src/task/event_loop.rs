@@ -136,7 +136,7 @@ impl EventLoop {
                 }
             }
             if let Some(trigger) = trigger
-                && self.checkpointing.on_trigger(trigger.checkpoint, now)
+                && self.checkpointing.on_trigger(trigger, now)
                 && self.is_source
             {
                 self.paused = trigger.pause;
@@ -208,6 +208,7 @@ impl EventLoop {
         let stall = self.stall();
         let step = match stall {
             Some(Stall::Backlog) => return self.work_off_backlog(),
+            None if self.checkpointing.awaits_trigger() => Step::Idle(None),
             None if self.checkpointing.has_barrier() => return Ok(()),
             None if !has_stopped_reading => self.head.step(now, &self.input_rate)?,
             _ => Step::Idle(None),

@@ -22,6 +22,21 @@ pub(crate) struct TaskIo {
     pub(super) runtime: Handle,
 }
 
+#[cfg(feature = "avro")]
+thread_local!(static CURRENT: std::cell::OnceCell<TaskIo> = const { std::cell::OnceCell::new() });
+
+#[cfg(feature = "avro")]
+impl TaskIo {
+    /// That of the task whose thread this is, for what a job calls in a closure that has no context.
+    pub fn current() -> Option<Self> {
+        CURRENT.with(|it| it.get().cloned())
+    }
+
+    pub(super) fn make_current(&self) {
+        CURRENT.with(|it| _ = it.set(self.clone()));
+    }
+}
+
 impl TaskIo {
     /// Processing time.
     pub fn now(&self) -> Timestamp {
@@ -55,9 +70,20 @@ impl TaskIo {
     }
 
     /// Shows in the job's status, until the attempt ends, what the task has gone on in spite of. Say each thing once.
-    #[cfg(feature = "kafka")]
+    #[cfg(any(feature = "kafka", feature = "postgres"))]
     pub fn warn(&self, message: String) {
         self.mailbox.warnings.lock().push(message);
+    }
+
+    /// Makes each snapshot wait until [`Checkpoint::is_stop`](super::Checkpoint::is_stop) is known.
+    pub fn learn_of_stops(&self) {
+        self.mailbox.learns_of_stops.set(true);
+    }
+
+    /// Fails if the task must stop.
+    #[cfg(feature = "kafka")]
+    pub fn check(&self) -> Result<()> {
+        self.mailbox.check()
     }
 
     pub fn request_checkpoint(&self) {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::clock::Clock;
 use super::commits::Commits;
 use super::exchange::Feeds;
-use super::pressure::{Blockage, Pressure};
+use super::pressure::{Blockage, Flag, Pressure};
 use super::{Attention, Timestamp};
 use crate::Result;
 use crate::control::{Completion, Notice, TaskFailure};
@@ -38,6 +38,8 @@ pub(crate) struct Mailbox {
     pub(super) records_written: AtomicU64,
     pub(super) attention: Attention,
     pub(super) pressure: Pressure,
+    /// See [`TaskIo::learn_of_stops`](super::TaskIo::learn_of_stops).
+    pub(super) learns_of_stops: Flag,
     /// The latest checkpoint whose barrier may overtake records.
     overtaking: AtomicU64,
     pub(super) feeds: Feeds,

@@ -44,6 +44,11 @@ pub(crate) trait Operator: 'static {
         Ok(())
     }
 
+    /// For an operator that changes its keyed state for a snapshot. The barrier has left, so it must emit nothing.
+    fn prepare_snapshot(&mut self, _checkpoint: &Checkpoint, _out: &mut Collector<Self::Out>) -> Result<()> {
+        Ok(())
+    }
+
     fn snapshot(&mut self, _checkpoint: &mut Checkpoint) -> Result<()> {
         Ok(())
     }

@@ -222,8 +222,9 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
         self.in_flight.store(&self.backlog, &mut checkpoint.state)?;
         if checkpoint.state.size() > before {
             checkpoint.in_flight_bytes += (checkpoint.state.size() - before) as u64;
-            checkpoint.in_flight.push(self.uid.clone());
+            checkpoint.holds_records_of(&self.uid);
         }
+        self.operator.prepare_snapshot(checkpoint, &mut self.out)?;
         self.operator.snapshot(checkpoint)?;
         self.operator.keyed_state().map_or(Ok(()), |state| state.begin_snapshot(&mut checkpoint.state))?;
         checkpoint.state.end_operator(&self.uid, self.finished);

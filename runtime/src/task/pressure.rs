@@ -138,7 +138,7 @@ impl TaskIo {
 
     /// For a sink that only a checkpoint relieves. From a checkpoint's trigger until its snapshot, this hold does
     /// not apply, so the sink is given the records that stand before the barrier.
-    #[cfg(feature = "kafka")]
+    #[cfg(any(feature = "kafka", feature = "postgres"))]
     pub fn hold_input_between_checkpoints(&self) -> InputHold {
         self.hold(HoldKind::BetweenCheckpoints)
     }

@@ -131,6 +131,8 @@ impl TaskHandle {
         assemble: impl FnOnce(&mut Assembly) -> Result<Option<Chain>>,
     ) -> Result<()> {
         self.switch_to(ExecutionState::Initializing)?;
+        #[cfg(feature = "avro")]
+        assembly.io.make_current();
         let Subtask { parallelism, max_parallelism, .. } = assembly.subtask;
         if parallelism > max_parallelism {
             let message =

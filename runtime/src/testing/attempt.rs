@@ -91,8 +91,7 @@ impl Attempt {
 
     /// Returns the snapshots once the barrier has passed every task.
     pub fn checkpoint(&mut self, checkpoint: CheckpointId) -> Result<BTreeMap<TaskId, StateHandle>> {
-        let trigger = TaskCommand::Trigger { checkpoint, pause: false };
-        self.tasks.values().filter(|task| task.is_source).for_each(|task| task.handle.send(trigger));
+        self.tell(TaskCommand::Trigger { checkpoint, pause: false });
         let has_acknowledged = |task: &Task| task.acknowledged.as_ref().is_some_and(|it| it.0 == checkpoint);
         self.wait("a checkpoint", |this| this.tasks.values().all(has_acknowledged))?;
         Ok(self.tasks.iter_mut().filter_map(|(&id, task)| Some((id, task.acknowledged.take()?.1))).collect())

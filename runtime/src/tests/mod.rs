@@ -4,6 +4,7 @@ mod async_io;
 mod backpressure;
 mod changing_state;
 mod checkpoints;
+mod enrichment;
 mod event_time;
 mod flink;
 pub(crate) mod harness;

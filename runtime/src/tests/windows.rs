@@ -331,3 +331,34 @@ fn mistakes_with_windows_are_named() {
     });
     assert_mentions(&untimed.await_failure().message, &["assign_timestamps_and_watermarks"]);
 }
+
+#[test]
+fn sessions_and_windows_of_processing_time_fire_early_too() {
+    use crate::testing::{Input, Output, TestEnv, TestJob};
+    const AMOUNTS: Input<u64> = Input::new("amounts");
+    const SUMS: Output<(u64, bool)> = Output::new("sums");
+    let start = |windows: Windows| {
+        let job = |env: &TestEnv| {
+            let windowed = env.input(AMOUNTS).window_all(windows.fire_early_every(Duration::from_millis(10)));
+            env.output(
+                SUMS,
+                &windowed
+                    .reduce_and_process(|sum, it| *sum += it, |sum, ctx| ctx.collect((sum, ctx.is_early()))),
+            );
+            Ok(())
+        };
+        TestJob::start(job).unwrap()
+    };
+    let mut job = start(Windows::session(Duration::from_millis(100)));
+    job.send_at(AMOUNTS, [(1, 5), (2, 150), (4, 80)]).unwrap();
+    for (watermark, expected) in [(9, &[][..]), (10, &[(7, true)]), (200, &[]), (249, &[(7, false)])] {
+        job.advance_watermark(AMOUNTS, watermark).unwrap();
+        assert_eq!(job.take(SUMS).unwrap(), expected, "{watermark}");
+    }
+    let mut job = start(Windows::tumbling(Duration::from_millis(100)).in_processing_time());
+    for (now, expected) in [(5, &[][..]), (11, &[(2, true)]), (50, &[(3, true)]), (100, &[(4, false)])] {
+        job.send(AMOUNTS, [1]).unwrap();
+        job.set_processing_time(now).unwrap();
+        assert_eq!(job.take(SUMS).unwrap(), expected, "{now}");
+    }
+}

@@ -110,6 +110,7 @@ SELECT window_end, COUNT(*) FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MI
 -- Only Flink fails: it wants a size that is a multiple of the slide.
 SELECT window_end, COUNT(*) FROM HOP(TABLE orders, DESCRIPTOR(ts), INTERVAL '20' SECOND, INTERVAL '50' SECOND) GROUP BY window_start, window_end
 
+-- Only Flink fails: it has no windows of months.
 SELECT window_end, COUNT(*) FROM TUMBLE(TABLE orders, DESCRIPTOR(ts), INTERVAL '1' MONTH) GROUP BY window_start, window_end
 
 CREATE VIEW latest AS SELECT * FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY customer ORDER BY ts DESC) AS rn FROM orders) WHERE rn = 1;
@@ -117,3 +118,24 @@ SELECT window_end, COUNT(*), MAX(id) FROM TUMBLE(TABLE latest, DESCRIPTOR(ts), I
 
 SELECT window_end, ROUND(VAR_SAMP(CAST(price AS DOUBLE)), 6)
 FROM HOP(TABLE orders, DESCRIPTOR(ts), INTERVAL '20' SECOND, INTERVAL '1' MINUTE) GROUP BY window_start, window_end
+
+-- Weeks from Monday, and months.
+SET 'table.local-time-zone' = 'Europe/Berlin';
+SELECT SUM(n) FROM TUMBLE(TABLE readings, DESCRIPTOR(ts), INTERVAL '7' DAY, INTERVAL '4' DAY) GROUP BY window_start, window_end
+
+SET 'table.local-time-zone' = 'Europe/Berlin';
+SELECT SUM(n) FROM readings GROUP BY DATE_FORMAT(ts, 'yyyy-MM')
+
+-- Early firings.
+SET 'table.local-time-zone' = 'Europe/Berlin';
+SET 'table.exec.emit.early-fire.enabled' = 'true';
+SET 'table.exec.emit.early-fire.delay' = '1 ms';
+SELECT TUMBLE_START(ts, INTERVAL '1' DAY), SUM(n) FROM readings GROUP BY TUMBLE(ts, INTERVAL '1' DAY)
+
+SET 'table.exec.emit.early-fire.enabled' = 'true';
+SET 'table.exec.emit.early-fire.delay' = '0 ms';
+SELECT HOP_END(ts, INTERVAL '1' HOUR, INTERVAL '2' HOUR), MOD(n, 2), COUNT(*) FROM readings GROUP BY HOP(ts, INTERVAL '1' HOUR, INTERVAL '2' HOUR), MOD(n, 2)
+
+SET 'table.exec.emit.early-fire.enabled' = 'true';
+SET 'table.exec.emit.early-fire.delay' = '1 s';
+SELECT SUM(n) FROM TUMBLE(TABLE readings, DESCRIPTOR(ts), INTERVAL '1' DAY) GROUP BY window_start, window_end

@@ -282,7 +282,24 @@ impl Binder<'_> {
         relation.hidden.clear();
         keys.sort_unstable();
         keys.dedup();
-        Ok(self.aggregate(relation, Aggregate { keys, calls, grouping: Grouping::Unbounded }))
+        let mut aggregate = Aggregate { keys, calls, grouping: Grouping::Unbounded };
+        let ends_window = |key| matches!(relation.roles.get(key), Some(super::relation::Role::WindowEnd(_)));
+        let Some(delay) =
+            self.context.config.early_fire_delay.filter(|_| aggregate.keys.iter().any(ends_window))
+        else {
+            return Ok(self.aggregate(relation, aggregate));
+        };
+        let window =
+            groups.window.filter(|(name, _, it)| name != "SESSION" && !it.windowing.clock.is_processing_time);
+        let Some((_, _, window)) = window else {
+            return self.place.refuse(
+                "`table.exec.emit.early-fire.enabled` works only for `GROUP BY TUMBLE(…)` and `GROUP BY HOP(…)` in event time; use `CUMULATE`",
+            );
+        };
+        aggregate.grouping = Grouping::Early(window, delay);
+        relation.roles.clear();
+        relation.node = self.add(Op::Aggregate(aggregate), vec![relation.node]);
+        Ok(relation)
     }
 
     /// If the keys hold a window, it becomes an aggregate of that.

@@ -1,12 +1,12 @@
 //! `FROM` and `WHERE`. Each condition goes to the first table or join that has its columns.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::expressions::Scope;
+use super::lookups::LookedUp;
 use super::relation::{Field, Relation, Role};
 use super::{Binder, Names};
-use crate::connectors::LookupFile;
+use crate::connectors::LookupTable;
 use crate::error::{Checked, Place};
 use crate::expr::{ColumnId, Expr};
 use crate::plan::Step;
@@ -35,7 +35,7 @@ enum Right {
     Table(Relation),
     /// As of this time.
     Versions(Relation, Expr),
-    Lookup(Arc<LookupFile>, Vec<ColumnId>),
+    Lookup(LookedUp),
     Unnest {
         collection: Expr,
         columns: Vec<ColumnId>,
@@ -236,15 +236,15 @@ impl Binder<'_> {
 
     fn lookup(&mut self, table: &ast::Table, names: Names<'_>) -> Checked<(Right, Relation)> {
         let TableKind::Named(name, hints) = &table.kind else {
-            return table.place.refuse(LookupFile::UNSUPPORTED);
+            return table.place.refuse(LookupTable::UNSUPPORTED);
         };
-        let entry = names.catalog.table(name).or_else(|_| table.place.refuse(LookupFile::UNSUPPORTED))?;
-        let (file, fields) = (
-            LookupFile::new(&entry, hints, table.place)?,
+        let entry = names.catalog.table(name).or_else(|_| table.place.refuse(LookupTable::UNSUPPORTED))?;
+        let (source, fields) = (
+            LookupTable::new(&entry, hints, table.place)?,
             entry.physical().map(|(name, ty)| (name.to_owned(), ty.clone())),
         );
         let (columns, relation) = self.new_table(&name.text, fields.collect(), table)?;
-        Ok((Right::Lookup(Arc::new(file), columns), relation))
+        Ok((Right::Lookup(LookedUp { source, table: entry, columns }), relation))
     }
 
     /// Columns that a step will fill.
@@ -328,27 +328,8 @@ impl Binder<'_> {
             Right::Unnest { collection, columns, has_ordinality } => {
                 Step::Unnest { collection, columns, has_ordinality, is_outer }
             }
-            Right::Lookup(file, columns) => {
-                let key_of = |condition: &Expr| {
-                    let [other, own] = super::joins::sides(condition.as_call("=")?, &left.columns())?;
-                    let index = columns.iter().position(|it| Some(*it) == own.as_column())?;
-                    (own.ty.is_integer() && other.ty.is_integer()
-                        || own.ty.without_lengths() == other.ty.without_lengths())
-                    .then_some((index, other))
-                };
-                let keys = Vec::from_iter(conditions.iter().filter_map(key_of));
-                if keys.is_empty() {
-                    return place.refuse(
-                        "a lookup needs a condition `=` on a column of the table, with a value of its type",
-                    );
-                }
-                Step::Lookup {
-                    file,
-                    keys,
-                    columns,
-                    condition: Expr::all(std::mem::take(&mut conditions)),
-                    is_outer,
-                }
+            Right::Lookup(table) => {
+                self.lookup_step(&mut left, table, std::mem::take(&mut conditions), is_outer, place)?
             }
         };
         self.add_steps(&mut left, vec![step]);

@@ -1,7 +1,6 @@
 //! `INSERT`: fits a query's rows and changes to what the table takes.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use super::expressions::Scope;
 use super::relation::{Field, Relation};
@@ -9,7 +8,7 @@ use super::{Binder, Names};
 use crate::catalog::Table;
 use crate::connectors::{self, Changes, TableSink};
 use crate::error::{Checked, Place, shown, suggest};
-use crate::expr::{Body, ColumnId, Expr};
+use crate::expr::{Body, ColumnId, Expr, function};
 use crate::plan::{Op, Order, Plan, Rank, Sink, Sorting};
 use crate::syntax::ast::{ColumnDefinition, ColumnOrigin, Insert};
 use crate::types::Type;
@@ -149,7 +148,7 @@ impl Binder<'_> {
         );
         let check =
             move |it: &[&Value]| if it[0].is_null() { Err(failure.as_str().into()) } else { Ok(true.into()) };
-        Ok(Expr::call(crate::plan::NOT_NULL, vec![value], Type::Boolean, Body::Unfolded(Arc::new(check))))
+        Ok(Expr::call(crate::plan::NOT_NULL, vec![value], Type::Boolean, Body::Unfolded(function(check))))
     }
 
     /// Sends a query's rows, as they are, to a sink that takes any.
@@ -193,7 +192,7 @@ impl Binder<'_> {
         let traits = &self.plan.nodes[relation.node].traits;
         if traits.updates && takes == Changes::Inserts {
             return place.refuse(format_args!(
-                "the query updates its rows, but `{}` can only append; use a window, `upsert-kafka`, the format `debezium-json` or batch mode",
+                "the query updates its rows, but `{}` can only append; use a window, `upsert-kafka`, `jdbc` with a `PRIMARY KEY`, the format `debezium-json` or batch mode",
                 self.owner
             ));
         }

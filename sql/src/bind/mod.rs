@@ -5,6 +5,7 @@ mod expressions;
 mod from;
 mod insert;
 mod joins;
+mod lookups;
 mod over;
 mod query;
 mod relation;

@@ -38,6 +38,21 @@ fn shape(function: &str, lengths: &[i64]) -> Result<Shape, String> {
     }
 }
 
+/// Flink has no such windows.
+fn of_months(function: &str, intervals: &[Expr]) -> Option<Shape> {
+    let (size, rest) = intervals.split_last()?;
+    let months =
+        Some(size.constant()?.int()).filter(|it| size.ty == Type::Months && (1..=1200).contains(it))?;
+    let step = match (function, rest) {
+        ("TUMBLE", []) => None,
+        ("CUMULATE", [step]) if step.ty == Type::Millis => {
+            Some(Some(step.constant()?.int()).filter(|it| *it > 0 && DAY % it == 0)?)
+        }
+        _ => return None,
+    };
+    Some(Shape::Months { months, step })
+}
+
 impl Binder<'_> {
     pub(super) fn window_table(
         &mut self,
@@ -89,12 +104,19 @@ impl Binder<'_> {
                 .map(|it| it.int())
                 .filter(|millis| it.ty == Type::Millis && millis.unsigned_abs() <= MAX_LENGTH as u64)
         };
-        let lengths = intervals.iter().map(length).collect::<Option<Vec<_>>>();
-        let lengths = lengths.ok_or_else(|| {
-            place.refusal(
-                "a window's intervals must be constant, and in days or less, as `INTERVAL '1' HOUR` is",
-            )
-        })?;
+        let shape = match (
+            of_months(function, intervals),
+            intervals.iter().map(length).collect::<Option<Vec<_>>>(),
+        ) {
+            (Some(shape), _) => shape,
+            (_, Some(lengths)) => place.blame(shape(function, &lengths))?,
+            _ => {
+                return place.refuse(
+                    "a window's intervals must be constant, as `INTERVAL '1' HOUR` is. Only the size of `TUMBLE` can be in months, and \
+                     that of `CUMULATE` with a step that divides a day",
+                );
+            }
+        };
         let is_processing_time = match relation.role_of(time) {
             Some(Role::EventTime { .. }) => false,
             Some(Role::ProcessingTime) if !self.plan.is_batch => true,
@@ -107,10 +129,7 @@ impl Binder<'_> {
         }
         let is_instant = matches!(time.ty, Type::TimestampLtz(_));
         let zone = Some(self.context.config.zone.clone()).filter(|zone| is_instant && !zone.is_utc());
-        let windowing = Windowing {
-            shape: place.blame(shape(function, &lengths))?,
-            clock: Clock { is_processing_time, zone },
-        };
+        let windowing = Windowing { shape, clock: Clock { is_processing_time, zone } };
         let (time, last) = (
             self.compute(relation, time),
             if is_instant { Type::TimestampLtz(3) } else { Type::Timestamp(3) },

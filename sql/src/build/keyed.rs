@@ -175,6 +175,9 @@ impl Builder<'_> {
                     }),
                 };
             }
+            (Grouping::Early(window, delay), _) => {
+                Release::Early(read.position(window.bounds[1]), window.windowing.clock.clone(), *delay)
+            }
             (Grouping::Ending(end), _) => self.release(Some(end), read),
             (Grouping::Unbounded, Some(latency)) if !self.plan.is_batch => {
                 Release::Bundled((latency.as_millis() as i64).max(1))

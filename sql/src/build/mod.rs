@@ -13,7 +13,7 @@ use crate::connectors::{Identity, Reading, TableSource};
 use crate::expr::ColumnId;
 use crate::operators::calc::Calc;
 use crate::plan::needs::{self, Need, Needs, Wiring};
-use crate::plan::{JoinTiming, Node, NodeId, Op, Plan, Sink, Source};
+use crate::plan::{JoinTiming, Lookup, Node, NodeId, Op, Plan, Sink, Source};
 use crate::row::{Row, Shape};
 
 /// What an operator emits.
@@ -49,6 +49,9 @@ pub(crate) fn build(plan: &Plan, config: &Config, env: &StreamEnv, add_source: A
             Op::Sink(sink) => {
                 builder.sink(id, sink, &wiring, identity);
                 continue;
+            }
+            Op::Lookup(lookup) => {
+                builder.lookup(id, lookup, &wiring, identity).ok_or("a lookup lacks its input")?
             }
             _ => builder.keyed(id, &wiring, identity),
         };
@@ -126,16 +129,40 @@ impl Builder<'_> {
         }
     }
 
-    fn sink(&self, id: NodeId, sink: &Sink, wiring: &Wiring, identity: Identity) {
+    /// The input of an operator without a key, and its parallelism: `wanted`, or else that of all its calcs.
+    fn gathered(
+        &self,
+        id: NodeId,
+        wiring: &Wiring,
+        wanted: Option<u32>,
+    ) -> Option<(DataStream<Row>, Option<u32>)> {
         let (calcs, node) = (self.calcs(id, wiring, 0), &self.plan.nodes[id]);
-        let shared = calcs[0].1.filter(|it| calcs.iter().all(|(_, other)| *other == Some(*it)));
-        let parallelism = sink.connector.parallelism().or(shared);
+        let shared = calcs.first()?.1.filter(|it| calcs.iter().all(|(_, other)| *other == Some(*it)));
+        let parallelism = wanted.or(shared);
         // Dealing changes out in turn would take a retraction to another subtask than its row.
         let must_keep_order = self.plan.nodes[node.inputs[0]].traits.updates || parallelism == Some(1);
         let streams = calcs.into_iter().map(|(stream, own)| {
             if must_keep_order && own != parallelism { stream.global() } else { stream }
         });
-        if let Some(all) = streams.reduce(|all, stream| all.union(&stream)) {
+        Some((streams.reduce(|all, stream| all.union(&stream))?, parallelism))
+    }
+
+    fn lookup(&self, id: NodeId, lookup: &Lookup, wiring: &Wiring, identity: Identity) -> Option<Output> {
+        let ((rows, parallelism), read) = (self.gathered(id, wiring, None)?, &wiring.inputs[0].columns);
+        let place = |(index, key): &(usize, ColumnId)| Some((*index, read.iter().position(|it| it == key)?));
+        let (keys, columns) = (
+            lookup.keys.iter().map(place).collect::<Option<Vec<_>>>()?,
+            [read, &[lookup.found][..]].concat(),
+        );
+        let shapes = [read, &columns].map(|it| self.shape_of(it, ""));
+        let stream =
+            lookup.table.build(&rows, &keys, shapes).name(identity.name).uid(identity.uid).planned(None);
+        let stream = parallelism.into_iter().fold(stream, DataStream::set_parallelism);
+        Some(Output { stream, columns, shape: shapes[1], parallelism })
+    }
+
+    fn sink(&self, id: NodeId, sink: &Sink, wiring: &Wiring, identity: Identity) {
+        if let Some((all, parallelism)) = self.gathered(id, wiring, sink.connector.parallelism()) {
             let written = sink
                 .connector
                 .build(&all, self.shape_of(&sink.columns, ""))

@@ -9,7 +9,7 @@ use riffle::engine::{Encoder, FileFacts, OutputFormat, Trouble};
 use riffle::{DataStream, DataStreamSink, Result, StreamEnv};
 use riffle_protocol::config::Severity;
 
-use super::{Changes, Metadata, Options, Reading, TableSink, TableSource, Target, Watermarks};
+use super::{Changes, Metadata, Options, Reading, Setting, TableSink, TableSource, Target, Watermarks};
 use crate::catalog::Table;
 use crate::error::Checked;
 use crate::formats::{self, Fields, Format, parquet};
@@ -30,8 +30,16 @@ pub(super) struct Filesystem {
     /// Those that are no partitions.
     fields: Fields,
     watch_interval: Option<Duration>,
+    rolling: Option<Rolling>,
     watermarks: Watermarks,
     parallelisms: [Option<u32>; 2],
+}
+
+#[derive(Clone, Copy)]
+struct Rolling {
+    bytes: usize,
+    age: Duration,
+    inactivity: Duration,
 }
 
 #[derive(Clone)]
@@ -58,7 +66,7 @@ impl Filesystem {
                 .refuse("a table can be partitioned by plain values only, and not by all its columns");
         }
         let fields = Fields::of(table, |name| columns.0.iter().all(|it| it.name != name));
-        let name = options.choice("format", &formats::NAMES)?.ok_or_else(|| options.missing("format"))?;
+        let name = options.choice("format", &formats::OF_FILES)?.ok_or_else(|| options.missing("format"))?;
         let contents = match name {
             "parquet" => Contents::Parquet(parquet::Settings::new(&fields, options)?),
             _ => Contents::Lines(Format::new(name, "", &fields, options)?),
@@ -75,6 +83,7 @@ impl Filesystem {
             },
             fields,
             watch_interval: options.duration("source.monitor-interval")?,
+            rolling: Rolling::of(options)?,
             watermarks: Watermarks::of(options, None)?,
             parallelisms: [has_changes.then_some(1), super::parallelism(options, "sink.parallelism")?],
         })
@@ -82,6 +91,33 @@ impl Filesystem {
 
     fn kinds(&self) -> Changes {
         if let Contents::Lines(format) = &self.contents { format.changes() } else { Changes::Inserts }
+    }
+}
+
+impl Rolling {
+    /// With one of its options, the others have Flink's defaults. With none, each checkpoint closes the files.
+    fn of(options: &mut Options) -> Checked<Option<Self>> {
+        const HALF_AN_HOUR: Duration = Duration::from_mins(30);
+        let size = |it: Setting| {
+            let bytes = riffle_protocol::config::parse_bytes("", &it.value)
+                .ok()
+                .filter(|it| (1..=1 << 30).contains(it));
+            bytes.map(|it| it as usize).ok_or_else(|| it.refusal("a size of at most '1 GB'"))
+        };
+        let bytes = options.take("sink.rolling-policy.file-size").map(size).transpose()?;
+        let age = options.duration("sink.rolling-policy.rollover-interval")?;
+        let inactivity = options.duration("sink.rolling-policy.inactivity-interval")?;
+        // Files are looked at several times a second.
+        let checks = options.duration("sink.rolling-policy.check-interval")?;
+        Ok((bytes.is_some() || age.or(inactivity).or(checks).is_some()).then(|| Self {
+            bytes: bytes.unwrap_or(128 << 20),
+            age: age.unwrap_or(HALF_AN_HOUR),
+            inactivity: inactivity.unwrap_or(HALF_AN_HOUR),
+        }))
+    }
+
+    fn apply<F, B>(sink: FileSink<F, B>, Self { bytes, age, inactivity }: Self) -> FileSink<F, B> {
+        sink.max_file_bytes(bytes).max_file_age(age).max_file_inactivity(inactivity)
     }
 }
 
@@ -128,7 +164,7 @@ impl Partitions {
 /// As Flink and Hive do in the name of a folder.
 fn escape(text: &str, path: &mut String) {
     for c in text.chars() {
-        match c.is_ascii_control() || "\"#%'*/:=?\\{}[]^".contains(c) {
+        match c.is_ascii_control() || (c.is_ascii_punctuation() && "\"#%'*/:=?\\{}[]^".contains(c)) {
             true => _ = write!(path, "%{:02X}", u32::from(c)),
             false => path.push(c),
         }
@@ -207,7 +243,7 @@ impl TableSource for Filesystem {
                 FileSource::parsed_lines(&self.path, move |file| {
                     let ((reading, template), decoder) = (open(file)?, decoder.clone());
                     Ok(move |line: &str, rows: &mut _| {
-                        finishing(&reading, rows, |rows| decoder.read(line.as_bytes(), &template, rows))
+                        finishing(&reading, rows, |rows| decoder.read_text(line, &template, rows))
                     })
                 })
             }
@@ -236,13 +272,14 @@ impl TableSink for Filesystem {
         let folder = (!partitions.columns.0.is_empty())
             .then_some(move |row: &Row, path: &mut String| partitions.write_folder(row, path));
         match &self.contents {
-            Contents::Lines(format) => rows.sink_to(FileSink::encoded(
-                &self.path,
-                Lines { format: format.clone(), fields, shape },
-                folder,
-            )),
+            Contents::Lines(format) => {
+                let sink =
+                    FileSink::encoded(&self.path, Lines { format: format.clone(), fields, shape }, folder);
+                rows.sink_to(self.rolling.into_iter().fold(sink, Rolling::apply))
+            }
             Contents::Parquet(settings) => {
-                rows.sink_to(FileSink::encoded(&self.path, settings.writer(fields, shape), folder))
+                let sink = FileSink::encoded(&self.path, settings.writer(fields, shape), folder);
+                rows.sink_to(self.rolling.into_iter().fold(sink, Rolling::apply))
             }
         }
     }

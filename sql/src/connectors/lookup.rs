@@ -1,31 +1,58 @@
-//! A file of CSV for a lookup join, as Flink has it under its old options. Each subtask reads all of it when it starts.
+//! The tables of lookup joins.
 
 use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
 
-use riffle::{Result, RuntimeContext};
+use riffle::{DataStream, Result, RuntimeContext};
 
 use super::{Options, Target};
 use crate::catalog::Table;
 use crate::error::{Checked, Place};
 use crate::formats::csv::Csv;
+use crate::row::{Row, Shape};
 use crate::syntax::ast::Pair;
 use crate::value::{Packed, Value};
 
 const MAX_BYTES: u64 = 64 << 20;
 
+/// A table in another system, which is asked for the rows of each key.
+pub(crate) trait TableLookup {
+    /// Appends an array of the rows that it finds to each row. `keys` has columns of the table, each with a position in the rows.
+    fn build(&self, rows: &DataStream<Row>, keys: &[(usize, usize)], shapes: [Shape; 2]) -> DataStream<Row>;
+}
+
+pub(crate) enum LookupTable {
+    File(Arc<LookupFile>),
+    Remote(Rc<dyn TableLookup>),
+}
+
+/// A file of CSV, as Flink has it under its old options. Each subtask reads all of it when it starts.
 pub(crate) struct LookupFile {
     path: String,
     csv: Csv,
     columns: Vec<Target>,
 }
 
-impl LookupFile {
-    pub const UNSUPPORTED: &str = "in processing time, only a file of CSV with `'connector.type' = 'filesystem'` can be looked up; use a \
-                                   regular join, or a temporal join in event time";
+impl LookupTable {
+    pub const UNSUPPORTED: &str = "in processing time, only a `jdbc` table or a file of CSV with `'connector.type' = 'filesystem'` can \
+                                   be looked up; use a regular join, or a temporal join in event time";
 
     pub fn new(table: &Table, hints: &[Pair], place: Place) -> Checked<Self> {
-        let mut options = Options::of(table, hints)?;
-        options.choice("connector.type", &["filesystem"])?.ok_or_else(|| place.refusal(Self::UNSUPPORTED))?;
+        let options = Options::of(table, hints)?;
+        if options.has("connector.type") {
+            return LookupFile::new(table, options).map(|it| Self::File(it.into()));
+        }
+        super::source(table, hints)?
+            .lookup()
+            .map(Self::Remote)
+            .ok_or_else(|| place.refusal(Self::UNSUPPORTED))
+    }
+}
+
+impl LookupFile {
+    fn new(table: &Table, mut options: Options) -> Checked<Self> {
+        options.choice("connector.type", &["filesystem"])?;
         options.choice("format.type", &["csv"])?.ok_or_else(|| options.missing("format.type"))?;
         let (path, csv) = (options.required("connector.path")?.value, Csv::of_old_options(&mut options)?);
         options.finish().map(|()| Self { path, csv, columns: Target::all(table.physical()) })

@@ -2,6 +2,8 @@
 
 mod datagen;
 mod filesystem;
+#[cfg(feature = "postgres")]
+mod jdbc;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod lookup;
@@ -16,7 +18,7 @@ use std::rc::Rc;
 use riffle::connectors::SequenceSource;
 use riffle::{DataStream, DataStreamSink, StreamEnv};
 
-pub(crate) use self::lookup::LookupFile;
+pub(crate) use self::lookup::{LookupFile, LookupTable, TableLookup};
 pub(crate) use self::options::{Options, Setting};
 pub(crate) use self::reading::{Reading, Target, Watermarks};
 use crate::catalog::Table;
@@ -25,7 +27,8 @@ use crate::row::{Row, Shape};
 use crate::syntax::ast::Pair;
 use crate::types::Type;
 
-pub(crate) const NAMES: [&str; 6] = ["kafka", "upsert-kafka", "filesystem", "datagen", "print", "blackhole"];
+pub(crate) const NAMES: [&str; 7] =
+    ["kafka", "upsert-kafka", "filesystem", "jdbc", "datagen", "print", "blackhole"];
 
 /// What a source gives, or a sink takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +73,11 @@ pub(crate) trait TableSource {
     }
 
     fn build(&self, env: &StreamEnv, reading: Reading) -> DataStream<Row>;
+
+    /// If its rows can be asked for by key.
+    fn lookup(self: Rc<Self>) -> Option<Rc<dyn TableLookup>> {
+        None
+    }
 }
 
 pub(crate) trait TableSink {
@@ -112,6 +120,10 @@ fn connect(table: &Table, hints: &[Pair]) -> Checked<(&'static str, Both)> {
         "print" | "blackhole" => {
             (None, Some(Rc::new(print::Print::new(table, name == "print", &mut options)?)))
         }
+        #[cfg(feature = "postgres")]
+        "jdbc" => both(jdbc::Jdbc::new(table, &mut options)?),
+        #[cfg(not(feature = "postgres"))]
+        "jdbc" => return options.place.refuse("this program was built without the feature `postgres`"),
         #[cfg(feature = "kafka")]
         _ => both(kafka::Kafka::new(table, name == "upsert-kafka", &mut options)?),
         #[cfg(not(feature = "kafka"))]

@@ -144,11 +144,10 @@ impl Reading {
     pub fn finish(&self, row: &mut Row) -> Result<()> {
         row.shape = self.shape;
         for (index, time) in self.times.iter().enumerate() {
-            let value = time.evaluate(&row.values)?.into_owned();
-            if index == 0 && value.is_null() && row.kind != RowKind::Delete {
+            time.append_to(&mut row.values)?;
+            if index == 0 && row.values.last().is_some_and(Value::is_null) && row.kind != RowKind::Delete {
                 return Err("the column that has the watermark is NULL; give it a default with `COALESCE` in a computed column".into());
             }
-            row.values.push(value);
         }
         Ok(())
     }

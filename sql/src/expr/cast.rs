@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use riffle::Result;
 
-use super::{Body, Expr};
+use super::{Body, Expr, function};
 use crate::error::shown;
 use crate::types::{Type, UNLIMITED};
 use crate::value::text::{parse_date, parse_double, parse_time, parse_timestamp, write_cast};
@@ -30,7 +30,7 @@ impl Expr {
             };
             format!("{} cannot be cast to {to}{remedy}", self.ty)
         })?;
-        let body = Body::Strict(Arc::new(move |it| {
+        let body = Body::Strict(function(move |it| {
             cast(it[0]).or_else(|error| is_try.then(Value::default).ok_or(error))
         }));
         Ok(Self::call(if is_try { "TRY_CAST" } else { "CAST" }, vec![self], to.clone(), body))

@@ -1,24 +1,22 @@
 //! Expressions with their types, and their evaluation on a row.
 
 mod cast;
+mod evaluate;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use riffle::Result;
-
 pub(crate) use self::cast::caster;
+pub(crate) use self::evaluate::{Function, Scratch, function};
 use crate::types::Type;
+use crate::value::Value;
 use crate::value::text::write_cast;
 use crate::value::time::Zone;
-use crate::value::{NULL, Value};
 
 /// Larger constants are not folded, so that a script cannot make the planner run out of memory.
 const MOST_FOLDED_BYTES: usize = 4 << 10;
 
 /// In a plan it names a column of the whole job. In an operator it is a position in the row.
 pub(crate) type ColumnId = usize;
-pub(crate) type Function = dyn Fn(&[&Value]) -> Result<Value> + Send + Sync;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Expr {
@@ -83,8 +81,9 @@ impl Expr {
             && !matches!(body, Body::Unfolded(_))
             && bytes.is_some_and(|it| it < MOST_FOLDED_BYTES);
         let call = Call { name: name.to_owned(), arguments, body, size, is_volatile };
-        match folds.then(|| call.evaluate(&[])) {
-            Some(Ok(value)) if value.memory() < MOST_FOLDED_BYTES => Self::literal(value, ty),
+        let mut value = Value::Null;
+        match folds.then(|| call.write(&[], &mut value)) {
+            Some(Ok(())) if value.memory() < MOST_FOLDED_BYTES => Self::literal(value, ty),
             _ => Self { ty, kind: Kind::Call(Arc::new(call)) },
         }
     }
@@ -199,80 +198,5 @@ impl Expr {
             }
             Kind::Call(call) => format!("{}({})", call.name, arguments.join(", ")),
         }
-    }
-
-    #[inline]
-    pub fn evaluate<'a>(&'a self, row: &'a [Value]) -> Result<Cow<'a, Value>> {
-        match &self.kind {
-            Kind::Column(position) => Ok(Cow::Borrowed(row.get(*position).unwrap_or(&NULL))),
-            Kind::Literal(value) => Ok(Cow::Borrowed(value)),
-            Kind::Field(of, index) => of.evaluate_field(*index, row),
-            Kind::Call(call) => call.evaluate(row).map(Cow::Owned),
-        }
-    }
-
-    #[inline]
-    pub fn is_true_of(&self, row: &[Value]) -> Result<bool> {
-        Ok(self.evaluate(row)?.is_true())
-    }
-
-    fn evaluate_field<'a>(&'a self, index: usize, row: &'a [Value]) -> Result<Cow<'a, Value>> {
-        Ok(match self.evaluate(row)? {
-            Cow::Borrowed(of) => Cow::Borrowed(of.list().get(index).unwrap_or(&NULL)),
-            Cow::Owned(of) => Cow::Owned(of.list().get(index).cloned().unwrap_or_default()),
-        })
-    }
-}
-
-impl Call {
-    fn evaluate(&self, row: &[Value]) -> Result<Value> {
-        let (function, is_strict) = match &self.body {
-            Body::Strict(function) => (function, true),
-            Body::Lenient(function) | Body::Unfolded(function) | Body::Volatile(function) => {
-                (function, false)
-            }
-            Body::And => return self.first_that_is(false, row),
-            Body::Or => return self.first_that_is(true, row),
-            Body::Case => return self.first_branch(row),
-            Body::Coalesce => {
-                let mut values = self.arguments.iter().map(|it| it.evaluate(row));
-                let found = values.find(|it| !it.as_ref().is_ok_and(|value| value.is_null()));
-                return Ok(found.transpose()?.unwrap_or_default().into_owned());
-            }
-        };
-        let apply = |values: &[&Value]| match is_strict && values.iter().any(|it| it.is_null()) {
-            true => Ok(Value::Null),
-            false => function(values),
-        };
-        match &self.arguments[..] {
-            [a] => apply(&[&*a.evaluate(row)?]),
-            [a, b] => apply(&[&*a.evaluate(row)?, &*b.evaluate(row)?]),
-            [a, b, c] => apply(&[&*a.evaluate(row)?, &*b.evaluate(row)?, &*c.evaluate(row)?]),
-            all => {
-                let values = all.iter().map(|it| it.evaluate(row)).collect::<Result<Vec<_>>>()?;
-                apply(&Vec::from_iter(values.iter().map(|it| &**it)))
-            }
-        }
-    }
-
-    fn first_that_is(&self, decisive: bool, row: &[Value]) -> Result<Value> {
-        let mut is_unknown = false;
-        for argument in &self.arguments {
-            match *argument.evaluate(row)? {
-                Value::Boolean(truth) if truth == decisive => return Ok(decisive.into()),
-                Value::Null => is_unknown = true,
-                _ => {}
-            }
-        }
-        Ok((!is_unknown).then_some(!decisive).into())
-    }
-
-    fn first_branch(&self, row: &[Value]) -> Result<Value> {
-        for branch in self.arguments.chunks(2) {
-            if branch.len() == 1 || branch[0].is_true_of(row)? {
-                return Ok(branch[branch.len() - 1].evaluate(row)?.into_owned());
-            }
-        }
-        Ok(Value::Null)
     }
 }

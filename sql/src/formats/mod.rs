@@ -1,5 +1,7 @@
 //! Flink's formats, with its options. All but Parquet turn one line or message into rows, and back.
 
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 pub(crate) mod csv;
 mod debezium;
 mod json;
@@ -20,8 +22,9 @@ use crate::types::Type;
 use crate::value::text::{parse_date, parse_double, parse_time, parse_timestamp};
 use crate::value::{Decimal, Value, wrap};
 
-/// The last is only for files.
-pub(crate) const NAMES: [&str; 5] = ["json", "csv", "raw", "debezium-json", "parquet"];
+pub(crate) const OF_FILES: [&str; 5] = ["json", "csv", "raw", "debezium-json", "parquet"];
+#[cfg(feature = "kafka")]
+pub(crate) const OF_MESSAGES: [&str; 6] = ["json", "csv", "raw", "debezium-json", "avro", "avro-confluent"];
 
 /// The physical columns that a format holds.
 #[derive(Clone)]
@@ -34,6 +37,9 @@ pub(crate) struct Field {
     pub ty: Type,
     /// In a row that is written.
     pub position: usize,
+    /// Whether each type within its own is `NOT NULL`, in the order in which they end, and then whether that is.
+    #[cfg(feature = "avro")]
+    pub not_null: Vec<bool>,
 }
 
 #[derive(Clone)]
@@ -42,6 +48,8 @@ pub(crate) enum Format {
     Csv(csv::Csv),
     Raw(raw::Raw),
     Debezium(debezium::Debezium),
+    #[cfg(feature = "avro")]
+    Avro(avro::AvroFormat),
 }
 
 pub(crate) enum Decoder {
@@ -49,6 +57,8 @@ pub(crate) enum Decoder {
     Csv(csv::Csv, Vec<Target>),
     Raw(raw::Raw, Vec<Target>),
     Debezium(debezium::Reader),
+    #[cfg(feature = "avro")]
+    Avro(avro::AvroFormat, Vec<Target>),
 }
 
 impl Fields {
@@ -58,9 +68,17 @@ impl Fields {
         });
         let fields =
             written.enumerate().filter_map(|(position, column)| match (&column.origin, &column.name.text) {
-                (ColumnOrigin::Physical(ty), name) if is_held(name) => {
-                    Some(Field { name: name.clone(), stored_as: name.clone(), ty: ty.clone(), position })
-                }
+                (ColumnOrigin::Physical(ty), name) if is_held(name) => Some(Field {
+                    name: name.clone(),
+                    stored_as: name.clone(),
+                    ty: ty.clone(),
+                    position,
+                    #[cfg(feature = "avro")]
+                    not_null: {
+                        let is_key = table.primary_key.iter().any(|it| it.text == *name);
+                        [&column.inner_not_null[..], &[column.is_not_null || is_key]].concat()
+                    },
+                }),
                 _ => None,
             });
         Self(fields.collect())
@@ -94,8 +112,23 @@ impl Format {
             "json" => Self::Json(json::Json::new(&prefix, fields, options)?),
             "csv" => Self::Csv(csv::Csv::new(&prefix, fields, options)?),
             "raw" => Self::Raw(raw::Raw::new(&prefix, fields, options)?),
-            _ => Self::Debezium(debezium::Debezium::new(&prefix, fields, options)?),
+            "debezium-json" => Self::Debezium(debezium::Debezium::new(&prefix, fields, options)?),
+            #[cfg(feature = "avro")]
+            _ => Self::Avro(avro::AvroFormat::new(name == "avro-confluent", &prefix, fields, options)?),
+            #[cfg(not(feature = "avro"))]
+            _ => return options.place.refuse("this program was built without the feature `avro`"),
         })
+    }
+
+    /// `subject` is that of a schema registry, unless the table names another.
+    #[cfg(feature = "kafka")]
+    #[cfg_attr(not(feature = "avro"), allow(unused_variables))]
+    pub fn with_default_subject(self, subject: String) -> Self {
+        match self {
+            #[cfg(feature = "avro")]
+            Self::Avro(avro) => Self::Avro(avro.with_default_subject(subject)),
+            other => other,
+        }
     }
 
     pub fn changes(&self) -> Changes {
@@ -110,7 +143,7 @@ impl Format {
         match self {
             Self::Json(json) | Self::Debezium(debezium::Debezium { json, .. }) => json.ignores_errors,
             Self::Csv(csv) => csv.ignores_errors,
-            Self::Raw(_) => false,
+            _ => false,
         }
     }
 
@@ -121,6 +154,8 @@ impl Format {
             Self::Csv(csv) => Decoder::Csv(csv.clone(), targets),
             Self::Raw(raw) => Decoder::Raw(*raw, targets),
             Self::Debezium(debezium) => Decoder::Debezium(debezium.reader(&targets, metadata)),
+            #[cfg(feature = "avro")]
+            Self::Avro(avro) => Decoder::Avro(avro.clone(), targets),
         }
     }
 
@@ -135,6 +170,8 @@ impl Format {
                 Self::Csv(csv) => csv.write(&row.values, fields, text),
                 Self::Debezium(debezium) => debezium.write(row, fields, text)?,
                 Self::Raw(raw) => return Ok(raw.write(&row.values, fields, out)),
+                #[cfg(feature = "avro")]
+                Self::Avro(avro) => return avro.write(&row.values, fields, out).map(|()| true),
             }
             out.extend_from_slice(text.as_bytes());
             Ok(true)
@@ -151,6 +188,16 @@ impl Decoder {
             Self::Csv(csv, targets) => csv.read_line(bytes, targets, template, rows),
             Self::Raw(raw, targets) => raw.read(bytes, targets, template, rows),
             Self::Debezium(reader) => reader.read(bytes, template, rows),
+            #[cfg(feature = "avro")]
+            Self::Avro(avro, targets) => avro.read(bytes, targets, template, rows).map_err(Trouble::Fatal),
+        }
+    }
+
+    #[inline]
+    pub fn read_text(&self, text: &str, template: &[Value], rows: &mut Vec<Row>) -> Result<(), Trouble> {
+        match self {
+            Self::Json(reader) => reader.read_text(text, template, rows),
+            _ => self.read(text.as_bytes(), template, rows),
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::Arc;
 
 use jiter::Jiter;
 use riffle::Result;
@@ -10,7 +9,7 @@ use riffle::Result;
 use super::json_path::{Path, items, whole};
 use super::{Bound, Form, Site};
 use crate::error::shown;
-use crate::expr::{Body, Expr, Kind};
+use crate::expr::{Body, Expr, Kind, function};
 use crate::types::{STRING, Type};
 use crate::value::Value;
 use crate::value::json::{Style, compact, write_all, write_char, write_string};
@@ -78,7 +77,7 @@ fn select(
             None if it[fallback].is_true() => Err(not_found(it)),
             None => Ok(it[fallback + 1].clone()),
         };
-    site.with(ty, Body::Lenient(Arc::new(body)))
+    site.with(ty, Body::Lenient(function(body)))
 }
 
 /// A string without its quotes, or any other value as JSON.
@@ -177,7 +176,7 @@ fn build(site: Site<'_>) -> Bound {
             false => Ok(format!("[{}]", kept.map(json).collect::<Result<Vec<_>>>()?.join(",")).into()),
         }
     };
-    site.with(STRING, Body::Unfolded(Arc::new(body)))
+    site.with(STRING, Body::Unfolded(function(body)))
 }
 
 fn quote(text: &str) -> String {

@@ -1,10 +1,8 @@
 //! One call in a script, while it is turned into an expression.
 
-use std::sync::Arc;
-
 use riffle::Result;
 
-use crate::expr::{Body, Expr};
+use crate::expr::{Body, Expr, function};
 use crate::types::Type;
 use crate::value::Value;
 use crate::value::time::Zone;
@@ -76,15 +74,15 @@ impl Site<'_> {
         ty: Type,
         body: impl Fn(&[&Value]) -> Result<Value> + Send + Sync + 'static,
     ) -> Bound {
-        self.with(ty, Body::Strict(Arc::new(body)))
+        self.with(ty, Body::Strict(function(body)))
     }
 
     /// It is given NULL too.
     pub fn lenient(self, ty: Type, body: impl Fn(&[&Value]) -> Value + Send + Sync + 'static) -> Bound {
-        self.with(ty, Body::Lenient(Arc::new(move |values| Ok(body(values)))))
+        self.with(ty, Body::Lenient(function(move |values| Ok(body(values)))))
     }
 
     pub fn volatile(self, ty: Type, body: impl Fn(&[&Value]) -> Value + Send + Sync + 'static) -> Bound {
-        self.with(ty, Body::Volatile(Arc::new(move |values| Ok(body(values)))))
+        self.with(ty, Body::Volatile(function(move |values| Ok(body(values)))))
     }
 }

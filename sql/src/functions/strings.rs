@@ -191,7 +191,11 @@ fn split_index(it: &[&Value]) -> Value {
     match it[1].text().as_bytes() {
         _ if text.is_empty() => None,
         [] => text.split(char::is_whitespace).nth(index),
-        &[byte] => text.split(char::from(byte)).nth(index),
+        &[byte] => {
+            let mut ends = memchr::memchr_iter(byte, text.as_bytes());
+            let start = index.checked_sub(1).map_or(Some(0), |before| Some(ends.nth(before)? + 1));
+            start.map(|start| &text[start..ends.next().unwrap_or(text.len())])
+        }
         _ => text.split(it[1].text()).nth(index),
     }
     .into()

@@ -130,7 +130,7 @@ impl Functions {
                     .transpose();
                 Ok(result.map_err(|error| error.context(&shown))?.into_slot().0)
             };
-            site.with(R::ty().0, crate::expr::Body::Unfolded(Arc::new(body)))
+            site.with(R::ty().0, crate::expr::Body::Unfolded(crate::expr::function(body)))
         };
         self.scalars.insert(name.to_uppercase(), Arc::new(bind));
         self

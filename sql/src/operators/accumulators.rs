@@ -10,10 +10,11 @@ use riffle::engine::serialize_packed;
 use riffle::{MapState, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::seen::Seen;
 use super::slots::{Slots, Wanted};
 use super::state::{self, Cursor, first_from};
 use super::{Ctx, Runtime};
-use crate::expr::Expr;
+use crate::expr::{Expr, Scratch};
 use crate::functions::aggregates::{Accumulator, Function};
 use crate::value::packed::{self, Reader};
 use crate::value::{Packed, Value, sort_key};
@@ -57,6 +58,8 @@ pub(super) struct Aggregator {
     has_entries: bool,
     /// A count, and for a candidate its value.
     entries: MapState<Packed, (i64, Packed)>,
+    /// Unless entries expire.
+    seen: Option<Seen>,
 }
 
 impl Calls {
@@ -86,6 +89,7 @@ impl Calls {
             retracts: self.retracts,
             has_entries: slots.has_changed || self.all.iter().any(has_entries),
             entries: state::map(runtime, "entries", ttl)?,
+            seen: ttl.is_none().then(Seen::default),
         })
     }
 }
@@ -148,12 +152,13 @@ impl Aggregator {
         self.widen(state);
         (state.rows, state.arrivals) =
             (state.rows + if adds { 1 } else { -1 }, state.arrivals + i64::from(adds));
-        let mut entries = Entries { map: &mut self.entries, ctx, namespace };
+        let mut entries = Entries { map: &mut self.entries, seen: &mut self.seen, ctx, namespace };
         for (slot, Call { function, argument, filter, is_distinct }) in self.calls.iter() {
             if *slot >= slots || filter.is_some_and(|it| !row[it].is_true()) {
                 continue;
             }
-            let (value, accumulator) = (&*argument.evaluate(row)?, &mut state.by_slot[*slot]);
+            let mut scratch = Scratch::default();
+            let (value, accumulator) = (argument.evaluate(row, &mut scratch)?, &mut state.by_slot[*slot]);
             if (value.is_null() && !function.takes_null())
                 || (*is_distinct && !entries.count_distinct(*slot, value, adds, self.retracts))
             {
@@ -193,7 +198,7 @@ impl Aggregator {
             let mut values = Cursor::from(prefix.clone());
             while let Some((key, _)) = values.next(&self.entries, ctx, |key| key.starts_with(&prefix)) {
                 let value = Reader(&key[prefix.len()..]).value()?;
-                if (Entries { map: &mut self.entries, ctx, namespace })
+                if (Entries { map: &mut self.entries, seen: &mut self.seen, ctx, namespace })
                     .count_distinct(*slot, &value, true, false)
                 {
                     call.function.add(accumulator, &value)?;
@@ -236,6 +241,7 @@ impl Aggregator {
     #[inline]
     pub fn forget(&mut self, ctx: &Ctx<'_>, namespace: Namespace) {
         if self.has_entries {
+            self.seen.iter_mut().for_each(Seen::forget);
             let prefix = Packed::build(|out| packed::write_int(namespace, out));
             self.entries.remove_run(ctx, &prefix, |key| key.starts_with(&prefix));
         }
@@ -245,6 +251,7 @@ impl Aggregator {
 /// Those of one group in one window.
 struct Entries<'a, 'b> {
     map: &'a mut MapState<Packed, (i64, Packed)>,
+    seen: &'a mut Option<Seen>,
     ctx: &'a Ctx<'b>,
     namespace: Namespace,
 }
@@ -266,9 +273,11 @@ impl Entries<'_, '_> {
     #[inline]
     fn count_distinct(&mut self, slot: usize, value: &Value, adds: bool, retracts: bool) -> bool {
         let key = entry_key(self.namespace, slot, DISTINCT, |out| packed::write(value, out));
-        // Without retractions, a value that is known changes nothing that a checkpoint must store.
-        (retracts || self.map.peek(self.ctx, &key, |_| ()).is_none())
-            && self.count(key, adds, Packed::default)
+        if retracts {
+            return self.count(key, adds, Packed::default);
+        }
+        !self.seen.as_mut().is_some_and(|seen| seen.note(self.ctx.key(), &key))
+            && self.map.put_if_absent(self.ctx, &key, (1, Packed::EMPTY))
     }
 
     /// The best candidate sorts first.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use riffle::{Context, Result, RuntimeContext, Timestamp};
 
 use crate::expr::{ColumnId, Expr};
-use crate::plan::{Step, WATERMARK};
+use crate::plan::{Candidates, Step, WATERMARK};
 use crate::row::{Row, RowKind, Shape};
 use crate::value::{Packed, Value};
 
@@ -104,7 +104,7 @@ impl Calc {
         runtime: &RuntimeContext<'_>,
     ) -> Result<impl FnMut(Row, &mut Context<'_, Row>) -> Result<()> + use<>> {
         let load = |step: &Step| match step {
-            Step::Lookup { file, keys, .. } => {
+            Step::Lookup { candidates: Candidates::InFile(file, keys), .. } => {
                 file.load(runtime, &Vec::from_iter(keys.iter().map(|it| it.0)))
             }
             _ => Ok(HashMap::new()),
@@ -145,7 +145,7 @@ impl Run<'_, '_> {
     fn from(&mut self, first: usize) -> Result<()> {
         for (index, step) in self.calc.steps.iter().enumerate().skip(first) {
             match step {
-                Step::Compute(_, expr) => self.registers.push(expr.evaluate(self.registers)?.into_owned()),
+                Step::Compute(_, expr) => expr.append_to(self.registers)?,
                 Step::Filter(condition) if condition.is_true_of(self.registers)? => {}
                 Step::Filter(_) => return Ok(()),
                 _ => return self.multiply(step, index),
@@ -174,7 +174,7 @@ impl Run<'_, '_> {
     }
 
     fn evaluate<'e>(&self, exprs: impl Iterator<Item = &'e Expr>) -> Result<Vec<Value>> {
-        exprs.map(|it| Ok(it.evaluate(self.registers)?.into_owned())).collect()
+        exprs.map(|it| it.value_on(self.registers)).collect()
     }
 
     /// For a step that makes any number of rows.
@@ -197,7 +197,7 @@ impl Run<'_, '_> {
             }
             Step::Unnest { collection, columns, has_ordinality, is_outer } => {
                 let rows = unnested(
-                    &*collection.evaluate(self.registers)?,
+                    &collection.value_on(self.registers)?,
                     &collection.ty,
                     columns.len() - usize::from(*has_ordinality),
                 );
@@ -208,11 +208,20 @@ impl Run<'_, '_> {
                     self.go_on(index, row.into_iter().chain(has_ordinality.then_some(Value::Int(number))))
                 })
             }
-            Step::Lookup { keys, condition, is_outer, .. } => {
-                let (key, before) =
-                    (Packed::of(&self.evaluate(keys.iter().map(|it| &it.1))?), self.registers.len());
-                let mut has_match = false;
-                for row in self.lookups[index].get(&*key).into_iter().flatten() {
+            Step::Lookup { candidates, condition, is_outer, .. } => {
+                let (found, lookups, before, mut has_match) =
+                    (&mut Value::Null, self.lookups, self.registers.len(), false);
+                let rows: Vec<&[Value]> = match candidates {
+                    Candidates::InFile(_, keys) => {
+                        let key = Packed::of(&self.evaluate(keys.iter().map(|it| &it.1))?);
+                        lookups[index].get(&*key).into_iter().flatten().map(Vec::as_slice).collect()
+                    }
+                    Candidates::Found(rows, _) => {
+                        *found = rows.value_on(self.registers)?;
+                        found.list().iter().map(Value::list).collect()
+                    }
+                };
+                for row in rows {
                     self.registers.extend_from_slice(row);
                     if condition.is_true_of(self.registers)? {
                         has_match = true;

@@ -1,7 +1,7 @@
 //! `GROUP BY` without a window of its own. It emits the key and then the result of each call.
 
 use riffle::engine::TimeRules;
-use riffle::{Counter, KeyedProcessFunction, Result, Timer, ValueState};
+use riffle::{Counter, KeyedProcessFunction, Result, TimeDomain, Timer, ValueState};
 
 use super::accumulators::{Accumulators, Aggregator, Calls};
 use super::release::{Release, open_timers};
@@ -98,17 +98,20 @@ impl KeyedProcessFunction for GroupAggregate {
         if waits { Ok(()) } else { self.emit(exist, ctx) }
     }
 
-    fn on_timer(&mut self, _: Timer, ctx: &mut Ctx<'_>) -> Result<()> {
-        let Some(emitted) = self.emitted.modify(ctx, Option::take) else { return Ok(()) };
-        let existed = results_of(&self.aggregator, &emitted, &mut self.results[0])?;
-        let exists = self
-            .current
-            .peek(ctx, |group| results_of(&self.aggregator, group, &mut self.results[1]))
-            .transpose()?;
-        if self.release.is_final() {
+    fn on_timer(&mut self, timer: Timer, ctx: &mut Ctx<'_>) -> Result<()> {
+        let mut exist = [false; 2];
+        if let Some(emitted) = self.emitted.modify(ctx, Option::take) {
+            let current =
+                self.current.peek(ctx, |group| results_of(&self.aggregator, group, &mut self.results[1]));
+            exist = [
+                results_of(&self.aggregator, &emitted, &mut self.results[0])?,
+                current.transpose()? == Some(true),
+            ];
+        }
+        if self.release.is_final() && timer.domain == TimeDomain::EventTime {
             self.current.clear(ctx);
             self.aggregator.forget(ctx, 0);
         }
-        self.emit([existed, exists == Some(true)], ctx)
+        self.emit(exist, ctx)
     }
 }

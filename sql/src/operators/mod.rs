@@ -10,6 +10,7 @@ pub(crate) mod normalize;
 pub(crate) mod over;
 pub(crate) mod rank;
 mod release;
+mod seen;
 pub(crate) mod sessions;
 mod slots;
 mod state;

@@ -100,9 +100,12 @@ impl Rank {
         for (at, (index, row)) in self.moved.iter().enumerate().take_while(|(_, (index, _))| *index < limit) {
             let with = carried.take().map_or_else(|| self.unpack(row), Ok)?;
             let without = self.moved.get(at + 1).map(|(_, next)| self.unpack(next)).transpose()?;
-            carried = without
-                .clone()
-                .filter(|_| at + 2 < self.moved.len() || self.moved.last().is_some_and(|it| it.0 < limit));
+            let goes_on = at + 2 < self.moved.len() || self.moved.last().is_some_and(|it| it.0 < limit);
+            carried = without.as_ref().filter(|_| goes_on).map(|row| {
+                let mut copy = Vec::with_capacity(row.capacity());
+                copy.extend_from_slice(row);
+                copy
+            });
             let (old, new) = if adds { (without, Some(with)) } else { (Some(with), without) };
             let kinds = match keeps_places && old.is_some() && new.is_some() {
                 true => [RowKind::UpdateBefore, RowKind::UpdateAfter],

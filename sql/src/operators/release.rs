@@ -18,6 +18,8 @@ pub(crate) enum Release {
     AtEnd,
     /// With the position of the window's end.
     WithWindow(usize, Clock),
+    /// Both as `WithWindow` and as `Bundled`.
+    Early(usize, Clock, i64),
 }
 
 /// Opens the operator's timers, and gives the counter of its late rows.
@@ -27,14 +29,14 @@ pub(super) fn open_timers(runtime: &mut Runtime<'_>, rules: TimeRules) -> Result
 }
 
 impl Release {
-    /// Whether the results are emitted once, after which the key's state goes.
+    /// Whether an event-time timer emits the last results, after which the key's state goes.
     pub(super) fn is_final(&self) -> bool {
-        matches!(self, Self::AtEnd | Self::WithWindow(..))
+        matches!(self, Self::AtEnd | Self::WithWindow(..) | Self::Early(..))
     }
 
     #[inline]
     pub(super) fn is_late(&self, row: &[Value], ctx: &Ctx<'_>, late: &Counter) -> bool {
-        let is_late = matches!(self, Self::WithWindow(end, clock) if clock.due(row[*end].moment().millis) <= ctx.current_watermark());
+        let is_late = matches!(self, Self::WithWindow(end, clock) | Self::Early(end, clock, _) if clock.due(row[*end].moment().millis) <= ctx.current_watermark());
         if is_late {
             late.inc();
         }
@@ -42,13 +44,13 @@ impl Release {
     }
 
     pub(super) fn schedule(&self, row: &[Value], ctx: &mut Ctx<'_>) {
+        if let Self::Bundled(latency) | Self::Early(.., latency) = self {
+            ctx.register_processing_time_timer((ctx.current_processing_time() / latency + 1) * latency);
+        }
         match self {
-            Self::AtOnce => {}
-            Self::Bundled(latency) => {
-                ctx.register_processing_time_timer((ctx.current_processing_time() / latency + 1) * latency)
-            }
+            Self::AtOnce | Self::Bundled(_) => {}
             Self::AtEnd => ctx.register_event_time_timer(END_OF_INPUT),
-            Self::WithWindow(end, clock) => {
+            Self::WithWindow(end, clock) | Self::Early(end, clock, _) => {
                 ctx.register_event_time_timer(clock.due(row[*end].moment().millis))
             }
         }

@@ -169,8 +169,9 @@ impl Slots {
             if reader.0.is_empty() {
                 break;
             }
-            if let (Some(position), value) = (position, reader.value()?) {
-                out[start + position] = value;
+            match position {
+                Some(position) => reader.read_to(&mut out[start + position])?,
+                None => _ = reader.value()?,
             }
         }
         Ok(())

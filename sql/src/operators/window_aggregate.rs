@@ -9,7 +9,7 @@ use super::accumulators::{Accumulators, Aggregator, Calls, Namespace};
 use super::release::open_timers;
 use super::state::first_from;
 use super::{Ctx, Runtime, Setup, slots};
-use crate::plan::{Shape, Windowing};
+use crate::plan::Windowing;
 use crate::row::{Row, RowKind};
 use crate::value::Packed;
 use crate::value::packed::Reader;
@@ -52,13 +52,13 @@ impl WindowAggregate {
     /// What the window holds. Each of its slices that no later window needs is gone afterwards.
     fn gather(&mut self, end: i64, ctx: &Ctx<'_>) -> Result<Accumulators> {
         let (shape, mut total, mut ends) = (self.windowing.shape, Accumulators::default(), Vec::new());
-        if matches!(shape, Shape::Sliding { size, slide, .. } if size == slide) {
+        if shape.tumbles() {
             self.aggregator.forget(ctx, end);
             return Ok(self.slices.remove(ctx, &end).unwrap_or_default());
         }
         // The slices of a growing window are folded into its first, unless rows may still be retracted from them.
-        let first = shape.start_of(end) + shape.stride();
-        let folds = matches!(shape, Shape::Cumulating { .. }) && !self.aggregator.retracts();
+        let first = shape.first_end(shape.start_of(end));
+        let folds = shape.cumulates() && !self.aggregator.retracts();
         if folds {
             total = self.slices.remove(ctx, &first).unwrap_or_default();
         }
@@ -133,7 +133,7 @@ impl KeyedProcessFunction for WindowAggregate {
                 ctx.collect(self.setup.output.row(RowKind::Insert, values))?;
             }
             next = first_from(&self.slices, ctx, &i64::MIN, |_| ())
-                .map(|(slice, ())| shape.first_end(slice - 1).max(end + shape.stride()));
+                .map(|(slice, ())| shape.first_end(slice - 1).max(shape.first_end(end)));
         }
         self.next_end.modify(ctx, |stored| *stored = next);
         next.into_iter().for_each(|end| self.windowing.clock.await_end(end, ctx));

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::traits::Traits;
 pub(crate) use self::windows::{Clock, Shape, Window, Windowing};
-use crate::connectors::{LookupFile, TableSink, TableSource};
+use crate::connectors::{LookupFile, TableLookup, TableSink, TableSource};
 use crate::error::Place;
 use crate::expr::{ColumnId, Expr};
 use crate::functions::aggregates::Function;
@@ -73,6 +73,7 @@ pub(crate) enum Op {
     Over(Over),
     Rank(Rank),
     Join(Join),
+    Lookup(Lookup),
     /// Turns upserts by this key into a changelog with retractions.
     Normalize(Vec<ColumnId>),
     Sink(Sink),
@@ -117,14 +118,29 @@ pub(crate) enum Step {
     },
     /// A row for each window.
     Windows(Window),
-    /// Each key is compared with the column of the file that has its index.
     Lookup {
-        file: Arc<LookupFile>,
-        keys: Vec<(usize, Expr)>,
+        candidates: Candidates,
         columns: Vec<ColumnId>,
         condition: Expr,
         is_outer: bool,
     },
+}
+
+/// The rows of a table that is looked up, as far as they have a row's keys.
+#[derive(Clone)]
+pub(crate) enum Candidates {
+    /// Each key is compared with the column of the file that has its index.
+    InFile(Arc<LookupFile>, Vec<(usize, Expr)>),
+    /// The array that a [`Lookup`] has found, and whether the keys allow only one row.
+    Found(Expr, bool),
+}
+
+/// Asks another system for rows.
+pub(crate) struct Lookup {
+    pub table: Rc<dyn TableLookup>,
+    /// Each is compared with the column of the table that has its index.
+    pub keys: Vec<(usize, ColumnId)>,
+    pub found: ColumnId,
 }
 
 #[derive(Clone)]
@@ -151,6 +167,8 @@ pub(crate) enum Grouping {
     /// The operator finds each row's windows. Their bounds are no keys.
     Windows(Window),
     Ending(WindowEnd),
+    /// The window's bounds are among the keys, and its result so far is emitted every so many milliseconds.
+    Early(Window, i64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -305,6 +323,7 @@ impl Plan {
                     all.extend(calls.iter().map(|it| it.column))
                 }
                 Op::Rank(rank) => all.extend(rank.number),
+                Op::Lookup(lookup) => all.extend([lookup.found]),
                 _ => {}
             }
             if let Op::Sessions { window, .. }
@@ -365,8 +384,11 @@ impl Step {
             }
             Self::Expand { variants, .. } => variants.concat(),
             Self::Windows(window) => vec![Expr::column(window.time, Type::Null)],
-            Self::Lookup { keys, condition, .. } => {
+            Self::Lookup { candidates: Candidates::InFile(_, keys), condition, .. } => {
                 keys.iter().map(|it| &it.1).chain([condition]).cloned().collect()
+            }
+            Self::Lookup { candidates: Candidates::Found(found, _), condition, .. } => {
+                vec![found.clone(), condition.clone()]
             }
         }
     }
@@ -377,9 +399,10 @@ impl Step {
             Self::Compute(_, expr) | Self::Filter(expr) | Self::Unnest { collection: expr, .. } => vec![expr],
             Self::Expand { variants, .. } => variants.iter_mut().flatten().collect(),
             Self::Windows(window) => return window.time = position(window.time),
-            Self::Lookup { keys, condition, .. } => {
+            Self::Lookup { candidates: Candidates::InFile(_, keys), condition, .. } => {
                 keys.iter_mut().map(|it| &mut it.1).chain([condition]).collect()
             }
+            Self::Lookup { candidates: Candidates::Found(found, _), condition, .. } => vec![found, condition],
         };
         exprs.into_iter().for_each(|expr| *expr = expr.placed(position));
     }

@@ -145,6 +145,7 @@ impl Plan {
             ),
             Op::Rank(rank) => (rank.number.into_iter().collect(), Vec::new()),
             Op::Join(join) => (Vec::new(), join.condition.columns()),
+            Op::Lookup(lookup) => (vec![lookup.found], lookup.keys.iter().map(|it| it.1).collect()),
             Op::Normalize(_) => (Vec::new(), Vec::new()),
             _ => return BTreeSet::new(),
         };
@@ -163,6 +164,7 @@ impl Plan {
                     Grouping::Unbounded => None,
                     Grouping::Windows(window) => time_of(window),
                     Grouping::Ending((end, _)) => Some(*end),
+                    Grouping::Early(window, _) => Some(window.bounds[1]),
                 });
             }
             Op::Sessions { window, .. } => columns.extend(time_of(window)),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Grouping, Join, JoinTiming, Node, Op, Plan, Rank, Step, abridged};
+use super::{Candidates, Grouping, Join, JoinTiming, Node, Op, Plan, Rank, Step, Window, abridged};
 use crate::connectors::Changes;
 use crate::expr::ColumnId;
 use crate::syntax::ast::JoinKind;
@@ -87,15 +87,24 @@ impl Plan {
             Op::Steps(steps) => traits = after_steps(first, steps),
             Op::Union { .. } => traits.has_whole_updates = inputs.iter().all(|it| it.has_whole_updates),
             Op::Aggregate(aggregate) => {
-                traits.updates = matches!(aggregate.grouping, Grouping::Unbounded) && !self.is_batch;
+                traits.updates =
+                    matches!(aggregate.grouping, Grouping::Unbounded | Grouping::Early(..)) && !self.is_batch;
                 let bounds = if let Grouping::Windows(window) = &aggregate.grouping {
                     &window.bounds[..2]
                 } else {
                     &[]
                 };
                 traits.keys.push(aggregate.keys.iter().chain(bounds).copied().collect());
+                if let Grouping::Early(Window { bounds, .. }, _) = &aggregate.grouping {
+                    let with = |own: &[ColumnId]| {
+                        aggregate.keys.iter().filter(|it| !bounds.contains(it)).chain(own).copied().collect()
+                    };
+                    traits.keys.extend([&bounds[..1], &bounds[1..2], &bounds[..2]].map(with));
+                }
             }
             Op::Sessions { .. } | Op::Over(_) | Op::Sink(_) => traits.keys = first.keys,
+            // It changes nothing that state below it depends on.
+            Op::Lookup(_) => return first,
             Op::Rank(rank) => self.rank_traits(rank, &first, &mut traits),
             Op::Join(join) => self.join_traits(join, [inputs[0], inputs[1]], &mut traits),
             Op::Normalize(key) => traits.keys.push(key.iter().copied().collect()),
@@ -166,6 +175,9 @@ fn after_steps(mut traits: Traits, steps: &[Step]) -> Traits {
             Step::Filter(condition) => {
                 let is_in = |key: &Key| condition.columns().iter().all(|it| key.contains(it));
                 traits.has_whole_updates &= !condition.is_volatile() && traits.keys.iter().any(is_in);
+            }
+            Step::Lookup { candidates: Candidates::Found(_, true), is_outer, .. } => {
+                traits.has_whole_updates &= is_outer
             }
             _ => (traits.keys, traits.has_whole_updates) = (Vec::new(), false),
         }

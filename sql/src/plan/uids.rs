@@ -62,6 +62,7 @@ impl Plan {
                 JoinTiming::Interval { .. } => "IntervalJoin",
                 JoinTiming::Temporal(_) => "TemporalJoin",
             },
+            Op::Lookup(_) => "LookupJoin",
             Op::Normalize(_) => "ChangelogNormalize",
             Op::Sink(_) => "Sink",
         }
@@ -77,6 +78,7 @@ impl Plan {
                     window.windowing,
                     self.list(&[window.time])
                 ),
+                Grouping::Early(..) => format!("{} with early firings", self.by(&aggregate.keys)),
                 _ => self.by(&aggregate.keys),
             },
             Op::Sessions { partition, window } => {
@@ -116,6 +118,7 @@ impl Plan {
                 )
             }
             Op::Normalize(key) => self.by(key),
+            Op::Lookup(lookup) => format!(" in {}", self.list(&[lookup.found])),
             _ => String::new(),
         };
         format!("{}{details}", self.kind_of(node))
@@ -173,6 +176,7 @@ impl Plan {
                 Op::Source(super::Source { variant, .. }) | Op::Sink(super::Sink { variant, .. }) => {
                     variant.clone()
                 }
+                Op::Lookup(_) => format!("{} of {}", self.meaning_of(node), node.traits.origin),
                 _ => {
                     let updates = Vec::from_iter(node.inputs.iter().map(|it| self.nodes[*it].traits.updates));
                     format!(

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::expr::ColumnId;
-use crate::value::time::Zone;
+use crate::value::time::{DAY, Zone, add_months, date_of};
 use crate::value::{Moment, Value};
 
 /// Lengths in milliseconds.
@@ -19,6 +19,11 @@ pub(crate) enum Shape {
         size: i64,
         step: i64,
         offset: i64,
+    },
+    /// Windows of so many months, counted from 1970. With a step they cumulate, and otherwise they tumble.
+    Months {
+        months: i64,
+        step: Option<i64>,
     },
     Session {
         gap: i64,
@@ -80,14 +85,22 @@ fn next_after(time: i64, length: i64, offset: i64) -> i64 {
     time - (time - offset).rem_euclid(length) + length
 }
 
+/// The start of the window of so many months that holds `time`, or of the one that is `later` windows on.
+fn start_of_months(time: i64, months: i64, later: i64) -> i64 {
+    let date = date_of(time.div_euclid(DAY));
+    let month = (i64::from(date.year()) - 1970) * 12 + i64::from(date.month()) - 1;
+    add_months(0, (month.div_euclid(months) + later) * months) * DAY
+}
+
 /// A slice is a stretch of time in which no window starts or ends. All of this is for windows other than sessions.
 impl Shape {
-    /// The distance from one window's end to the next.
-    pub fn stride(self) -> i64 {
-        let (Self::Sliding { slide: stride, .. }
-        | Self::Cumulating { step: stride, .. }
-        | Self::Session { gap: stride }) = self;
-        stride
+    pub fn tumbles(self) -> bool {
+        matches!(self, Self::Sliding { size, slide, .. } if size == slide)
+            || matches!(self, Self::Months { step: None, .. })
+    }
+
+    pub fn cumulates(self) -> bool {
+        matches!(self, Self::Cumulating { .. } | Self::Months { step: Some(_), .. })
     }
 
     /// The end of the slice of a local time.
@@ -107,6 +120,8 @@ impl Shape {
         match self {
             Self::Sliding { size, slide, offset } => next_after(time, slide, offset + size),
             Self::Cumulating { step, offset, .. } => next_after(time, step, offset),
+            Self::Months { step: Some(step), .. } => next_after(time, step, 0),
+            Self::Months { .. } => self.last_end(time),
             Self::Session { gap } => time + gap,
         }
     }
@@ -117,6 +132,8 @@ impl Shape {
         match self {
             Self::Sliding { size, slide, offset } => next_after(time, slide, offset) - slide + size,
             Self::Cumulating { size, offset, .. } => next_after(time, size, offset),
+            // The calendar ends in 9999, and a window must end after its rows.
+            Self::Months { months, .. } => start_of_months(time, months, 1).max(next_after(time, DAY, 0)),
             Self::Session { gap } => time + gap,
         }
     }
@@ -124,13 +141,17 @@ impl Shape {
     pub fn start_of(self, end: i64) -> i64 {
         match self {
             Self::Cumulating { size, .. } => self.last_end(end - 1) - size,
+            Self::Months { months, .. } => start_of_months(end - 1, months, 0),
             Self::Sliding { size, .. } | Self::Session { gap: size } => end - size,
         }
     }
 
     /// Of the windows that hold a local time.
     pub fn ends_of(self, time: i64) -> impl Iterator<Item = i64> {
-        (self.first_end(time)..=self.last_end(time)).step_by(self.stride() as usize)
+        let last = self.last_end(time);
+        std::iter::successors(Some(self.first_end(time)).filter(|it| *it <= last), move |&end| {
+            (end < last).then(|| self.first_end(end))
+        })
     }
 }
 
@@ -146,6 +167,10 @@ impl fmt::Display for Windowing {
             }
             Shape::Cumulating { size, step, offset } => {
                 write!(f, "CUMULATE {size} ms every {step} ms").map(|()| offset)
+            }
+            Shape::Months { months, step: None } => write!(f, "TUMBLE {months} months").map(|()| 0),
+            Shape::Months { months, step: Some(step) } => {
+                write!(f, "CUMULATE {months} months every {step} ms").map(|()| 0)
             }
             Shape::Session { gap } => write!(f, "SESSION {gap} ms").map(|()| 0),
         }?;

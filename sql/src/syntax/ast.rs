@@ -57,6 +57,8 @@ pub(crate) struct ColumnDefinition {
     pub name: Name,
     pub origin: ColumnOrigin,
     pub is_not_null: bool,
+    /// Of each type within its own, in the order in which they end. It may be empty.
+    pub inner_not_null: Vec<bool>,
 }
 
 #[derive(Clone, Debug)]

@@ -15,11 +15,13 @@ pub(super) struct Parser {
     tokens: Vec<(Token, Place)>,
     pub next: usize,
     depth: u32,
+    /// Whether `NOT NULL` followed each type within another.
+    pub inner_not_null: Vec<bool>,
 }
 
 impl Parser {
     pub fn new(tokens: Vec<(Token, Place)>) -> Self {
-        Self { tokens, next: 0, depth: 0 }
+        Self { tokens, next: 0, depth: 0, inner_not_null: Vec::new() }
     }
 
     pub fn peek_at(&self, ahead: usize) -> &Token {

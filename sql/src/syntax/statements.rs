@@ -182,15 +182,23 @@ impl Parser {
                 name,
                 origin: ColumnOrigin::Computed(self.expr()?),
                 is_not_null: false,
+                inner_not_null: Vec::new(),
             });
         }
+        self.inner_not_null.clear();
         let (ty, is_not_null) = (self.data_type()?, self.nullability());
+        let inner_not_null = std::mem::take(&mut self.inner_not_null);
         if !self.eat("METADATA") {
-            return Ok(ColumnDefinition { name, origin: ColumnOrigin::Physical(ty), is_not_null });
+            return Ok(ColumnDefinition {
+                name,
+                origin: ColumnOrigin::Physical(ty),
+                is_not_null,
+                inner_not_null,
+            });
         }
         let key = self.after("FROM", Self::text)?.unwrap_or_else(|| name.text.clone());
         let origin = ColumnOrigin::Metadata { ty, key, is_virtual: self.eat("VIRTUAL") };
-        Ok(ColumnDefinition { name, origin, is_not_null })
+        Ok(ColumnDefinition { name, origin, is_not_null, inner_not_null })
     }
 
     fn like(&mut self) -> Checked<Like> {

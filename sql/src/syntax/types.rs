@@ -28,13 +28,22 @@ impl Parser {
     pub fn data_type(&mut self) -> Checked<Type> {
         self.nested(|it| {
             let ty = it.type_without_suffix()?;
-            Ok(if it.eat("ARRAY") { Type::array(ty) } else { ty })
+            if !it.eat("ARRAY") {
+                return Ok(ty);
+            }
+            it.inner_not_null.push(false);
+            Ok(Type::array(ty))
         })
     }
 
     /// Whether `NOT NULL` follows.
     pub fn nullability(&mut self) -> bool {
         self.eat_any(&["NOT NULL", "NULL"]) == Some("NOT NULL")
+    }
+
+    fn inner_nullability(&mut self) {
+        let is_not_null = self.nullability();
+        self.inner_not_null.push(is_not_null);
     }
 
     fn type_without_suffix(&mut self) -> Checked<Type> {
@@ -84,7 +93,7 @@ impl Parser {
 
     fn inner_type(&mut self, end: &str) -> Checked<Type> {
         let ty = self.data_type()?;
-        self.nullability();
+        self.inner_nullability();
         self.expect(end).map(|()| ty)
     }
 
@@ -92,7 +101,7 @@ impl Parser {
         let end = if self.expect_any(&["<", "("])? == "<" { ">" } else { ")" };
         let fields = self.list(|it| {
             let field = (it.word()?.text, it.data_type()?);
-            it.nullability();
+            it.inner_nullability();
             // A comment.
             it.next += usize::from(matches!(it.peek(), Token::Text(_)));
             Ok(field)

@@ -113,3 +113,15 @@ fn a_mini_batch_holds_changes_back_for_its_latency() {
     assert_eq!(job.at(6 * SECOND, 3..5), ["[3]"]);
     assert_eq!(job.at(11 * SECOND, 0..0), ["-[3]", "[5]"]);
 }
+
+#[test]
+fn a_window_fires_early_by_the_clock() {
+    let mut job = Clocked::new(
+        "SET 'table.exec.emit.early-fire.enabled' = 'true'; SET 'table.exec.emit.early-fire.delay' = '5 s';
+        SELECT COUNT(*) FROM orders GROUP BY TUMBLE(ts, INTERVAL '1' DAY)",
+    );
+    assert!(job.at(SECOND, 0..3).is_empty());
+    assert_eq!(job.at(6 * SECOND, 3..5), ["[3]"]);
+    assert_eq!(job.at(11 * SECOND, 0..0), ["-[3]", "[5]"]);
+    assert!(job.at(60 * SECOND, 0..0).is_empty());
+}

@@ -1,3 +1,6 @@
+#[cfg(feature = "avro")]
+mod avro;
+mod calendars;
 mod changes;
 mod clocks;
 mod corpus;

@@ -63,6 +63,7 @@ fn page() -> String {
             ", `properties.*`; and its formats', likewise",
         ),
         ("filesystem", "'path' = 'p', 'format' = 'raw'", "; and its format's"),
+        ("jdbc", "'url' = 'jdbc:postgresql://db/shop', 'table-name' = 't'", ""),
         (
             "datagen",
             "'fields.NAME.kind' = 'random'",
@@ -74,8 +75,17 @@ fn page() -> String {
         let all = options_of(&format!("'connector' = '{name}', {needed}"));
         row(name, all.iter().filter(|it| !it.contains("raw.") && *it != "`connector`").collect(), more);
     }
-    for format in crate::formats::NAMES {
-        row(format, files(format).iter().filter(|it| it.starts_with(&format!("`{format}."))).collect(), "");
+    let messages = |format: &str, more| {
+        options_of(&format!(
+            "'connector' = 'kafka', 'topic' = 't', 'properties.bootstrap.servers' = 's', 'format' = '{format}'{more}"
+        ))
+    };
+    let avro = [("avro", ""), ("avro-confluent", ", 'avro-confluent.url' = 'http://registry'")];
+    let of_files = crate::formats::OF_FILES.map(|format| (format, files(format)));
+    for (format, all) in
+        of_files.into_iter().chain(avro.map(|(format, more)| (format, messages(format, more))))
+    {
+        row(format, all.iter().filter(|it| it.starts_with(&format!("`{format}."))).collect(), "");
     }
     page += SIGNATURES;
     FAMILIES.iter().for_each(|(title, forms)| table(&mut page, title, forms));

@@ -27,6 +27,10 @@ CREATE TABLE ^x (i INT) WITH ('connector' = 'print'); SELECT * FROM x  => can on
 CREATE TABLE x (i INT) WITH ('connector' = 'filesystem', ^'path' = '${NO_SUCH_NAME}', 'format' = 'csv'); SELECT * FROM x => has no `NO_SUCH_NAME`
 CREATE TABLE x (n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'x', 'format' = 'csv'); INSERT INTO ^x SELECT COUNT(*) FROM orders => can only append
 CREATE TABLE x (n INT) WITH ('connector' = 'print'); INSERT INTO x ^SELECT product FROM orders => use `CAST`
+CREATE TABLE x (i INT) WITH ('connector' = 'jdbc', ^'url' = 'jdbc:mysql://db/shop', 'table-name' = 't'); SELECT * FROM x => only PostgreSQL
+CREATE TABLE x (i INT) WITH ('connector' = 'jdbc', ^'url' = 'jdbc:postgresql://db/shop?sslfactory=x', 'table-name' = 't'); SELECT * FROM x => `sslfactory` is not supported
+CREATE TABLE x (n BIGINT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://db/shop', 'table-name' = 't'); INSERT INTO ^x SELECT COUNT(*) FROM orders => with a `PRIMARY KEY`
+SELECT * FROM ^HOP(TABLE orders, DESCRIPTOR(ts), INTERVAL '1' DAY, INTERVAL '1' MONTH) => Only the size of `TUMBLE`
 ";
 
 #[test]

@@ -1,5 +1,7 @@
 //! The values in rows. A value does not know its type: the plan does.
 
+#[cfg(any(feature = "avro", feature = "postgres"))]
+pub(crate) mod datum;
 mod decimal;
 pub(crate) mod json;
 pub(crate) mod packed;
@@ -20,7 +22,7 @@ pub(crate) use self::time::Moment;
 
 pub(crate) static NULL: Value = Value::Null;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) enum Value {
     #[default]
     Null,
@@ -51,6 +53,32 @@ impl Value {
     #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// An assignment that lets the compiler build the value in its place, if that is NULL. Copying a value that has just been
+    /// written in parts stalls the processor.
+    #[inline(always)]
+    pub fn set(&mut self, value: Self) {
+        if !self.is_null() {
+            self.clear();
+        }
+        std::mem::forget(std::mem::replace(self, value));
+    }
+
+    #[inline(never)]
+    fn clear(&mut self) {
+        *self = Self::Null;
+    }
+
+    /// As `set` with a clone.
+    #[inline(always)]
+    pub fn set_to(&mut self, other: &Self) {
+        match other {
+            Self::Int(number) => self.set(Self::Int(*number)),
+            Self::Text(text) => self.set(Self::Text(text.clone())),
+            Self::Timestamp(moment) => self.set(Self::Timestamp(*moment)),
+            _ => self.set(other.clone()),
+        }
     }
 
     #[inline]
@@ -176,6 +204,34 @@ impl Value {
                 Self::Custom(custom) => 2 * (ALLOCATION + custom.to_bytes().map_or(0, |bytes| bytes.len())),
                 _ => 0,
             }
+    }
+}
+
+impl Clone for Value {
+    /// The derived one is too long to be inlined.
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        #[inline(never)]
+        fn clone_any(value: &Value) -> Value {
+            match value {
+                Value::Null => Value::Null,
+                Value::Boolean(truth) => Value::Boolean(*truth),
+                Value::Int(number) => Value::Int(*number),
+                Value::Double(number) => Value::Double(*number),
+                Value::Decimal(number) => Value::Decimal(*number),
+                Value::Text(text) => Value::Text(text.clone()),
+                Value::Bytes(bytes) => Value::Bytes(bytes.clone()),
+                Value::Timestamp(moment) => Value::Timestamp(*moment),
+                Value::List(items) => Value::List(items.clone()),
+                Value::Map(entries) => Value::Map(entries.clone()),
+                Value::Custom(custom) => Value::Custom(custom.clone()),
+            }
+        }
+        match self {
+            Self::Null => Self::Null,
+            Self::Int(number) => Self::Int(*number),
+            other => clone_any(other),
+        }
     }
 }
 

@@ -210,14 +210,20 @@ impl<'a> Reader<'a> {
         self.take(length as usize)
     }
 
-    #[inline]
     pub fn value(&mut self) -> Result<Value> {
-        Ok(match self.byte()? {
-            length @ ..=WIDEST_INT => Value::Int(self.int_of(length)?),
-            TEXT => str::from_utf8(self.bytes()?).map_err(|_| DAMAGED)?.into(),
-            MILLIS => Value::timestamp(self.int()?),
-            tag => self.other(tag)?,
-        })
+        let mut value = Value::Null;
+        self.read_to(&mut value).map(|()| value)
+    }
+
+    #[inline(always)]
+    pub fn read_to(&mut self, place: &mut Value) -> Result<()> {
+        match self.byte()? {
+            length @ ..=WIDEST_INT => place.set(Value::Int(self.int_of(length)?)),
+            TEXT => place.set(simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| DAMAGED)?.into()),
+            MILLIS => place.set(Value::timestamp(self.int()?)),
+            tag => place.set(self.other(tag)?),
+        }
+        Ok(())
     }
 
     fn other(&mut self, tag: u8) -> Result<Value> {
@@ -250,7 +256,7 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn read_all(mut self, out: &mut Vec<Value>) -> Result<()> {
         while !self.0.is_empty() {
-            out.push(self.value()?);
+            self.read_to(out.push_mut(Value::Null))?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod growth;
 mod http;
 mod latency;
 mod nexmark;
+mod postgres;
 mod process;
 mod recovery;
 mod s3;
@@ -40,9 +41,15 @@ struct Options {
     /// The folder of the Nexmark queries in SQL
     #[arg(long)]
     sql: PathBuf,
+    /// The script that runs PostgreSQL
+    #[arg(long)]
+    postgres: PathBuf,
     /// Of throughput, recovery and rescale, measure only the rows with this in their name. Of Nexmark, these: q1,q5
     #[arg(long, default_value = "")]
     only: String,
+    /// The events that each Nexmark query reads
+    #[arg(long, default_value_t = 3_000_000)]
+    events: u64,
     /// Leave Flink out, as when tuning
     #[arg(long)]
     without_flink: bool,
@@ -66,6 +73,8 @@ struct Options {
 enum Part {
     Throughput,
     Nexmark,
+    /// The sink into PostgreSQL
+    Postgres,
     Latency,
     Recovery,
     Growth,
@@ -112,6 +121,9 @@ fn main() -> Result<()> {
     }
     if let Some(path) = &options.chart {
         std::fs::write(path, figures::chart(&speedups))?;
+    }
+    if wants(Part::Postgres) {
+        postgres::measure(&options)?;
     }
     if wants(Part::Latency) {
         latency::measure(&options)?;

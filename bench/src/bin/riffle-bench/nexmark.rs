@@ -17,7 +17,6 @@ use crate::throughput::{for_each_line, next_run, on_warm_flink, per_cpu_second};
 const COLUMNS: [&str; 5] = ["Query", "Flink", "Riffle", "Riffle / Flink", "Riffle, written by hand"];
 /// The queries that are among the example jobs too.
 const BY_HAND: [&str; 9] = ["q0", "q1", "q2", "q3", "q4", "q5", "q7", "q8", "q11"];
-const EVENTS: u64 = 3_000_000;
 /// As the Nexmark project runs Flink. Both systems get them.
 const MINI_BATCHES: [(&str, &str); 3] = [
     ("table.exec.mini-batch.enabled", "true"),
@@ -31,7 +30,7 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
     let folder = tempfile::TempDir::with_prefix("nexmark")?;
     let [events, labels, script, output] = ["events.jsonl", "labels.csv", "script.sql", "output"]
         .map(|name| format!("{}/{name}", folder.path().display()));
-    write_events(&events)?;
+    write_events(&events, options.events)?;
     std::fs::write(
         &labels,
         String::from_iter((0..10_000).map(|number| format!("{number},label {number}\n"))),
@@ -55,15 +54,24 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
         };
         // What falls into a window of processing time differs from run to run.
         let (is_repeatable, mut computed) = (query != "q12", None);
+        // Of bids in one millisecond, the last to arrive wins. Flink reads the file with one subtask and Riffle with
+        // two, so Riffle's checksum is that of a run with one, and the runs that are measured must have as many rows.
+        let has_ties = query == "q18";
+        if has_ties {
+            let setup = Setup {
+                keys: &[("parallelism.default", "1")],
+                ..setup(System::Riffle, ["sql", &script, &output])
+            };
+            computed = Some((next_run(&mut Cluster::start(options, setup)?, 0.0)?.1, Tally::default()));
+        }
         let mut on_riffle = |args| {
-            per_cpu_second(EVENTS, || {
+            per_cpu_second(options.events, || {
                 let (cpu_seconds, printed) =
                     next_run(&mut Cluster::start(options, setup(System::Riffle, args))?, 0.0)?;
                 let tallies = (printed, take_files(&output)?);
-                ensure!(
-                    *computed.get_or_insert(tallies) == tallies || !is_repeatable,
-                    "{query}: Riffle's runs differ"
-                );
+                let first = *computed.get_or_insert(tallies);
+                let agrees = if has_ties { first.0.count == printed.count } else { first == tallies };
+                ensure!(agrees || !is_repeatable, "{query}: Riffle's runs differ");
                 Ok(cpu_seconds)
             })
         };
@@ -74,7 +82,7 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
         ensure!(printed.count + written.count > 0 || !is_repeatable, "{query} has no rows");
         let flink = options.on_flink(|| {
             let setup = setup(System::Flink, ["sql", &script, &output]);
-            let runs = on_warm_flink(options, setup, EVENTS, is_repeatable.then_some(printed))?;
+            let runs = on_warm_flink(options, setup, options.events, is_repeatable.then_some(printed))?;
             ensure!(take_files(&output)? == written, "{query}: Flink wrote other files");
             Ok(runs)
         })?;
@@ -109,10 +117,10 @@ fn take_files(output: &str) -> Result<Tally> {
 }
 
 /// One file: Flink reads a folder's files in no set order, which would make events late.
-fn write_events(path: &str) -> Result<()> {
+fn write_events(path: &str, count: u64) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     let config = NexmarkConfig { base_time: 1_700_000_000_000, ..NexmarkConfig::default() };
-    for event in EventGenerator::new(config).take(EVENTS as usize) {
+    for event in EventGenerator::new(config).take(count as usize) {
         serde_json::to_writer(&mut file, &event)?;
         writeln!(file)?;
     }

@@ -16,6 +16,8 @@ use crate::cluster::{Cluster, Setup, System};
 use crate::figures::{Runs, Speedup, heading, speed_row};
 
 const COLUMNS: [&str; 5] = ["Work", "Flink", "Riffle", "Riffle / Flink", "Plain loop"];
+pub const FLINK_AT_ITS_BEST: [(&str, &str); 2] =
+    [("env.java.opts.taskmanager", "-XX:+UseParallelGC"), ("taskmanager.memory.process.size", "6g")];
 const WORDS_PER_FILE: u64 = 2_000_000;
 const DISTINCT_WORDS: usize = 50_000;
 
@@ -127,9 +129,7 @@ fn thread_cpu_seconds() -> Result<f64> {
 
 /// Runs the job until the warm-up is over, and then measures it. Every run must compute what is expected.
 pub fn on_warm_flink(options: &Options, setup: Setup, records: u64, expected: Option<Tally>) -> Result<Runs> {
-    let best =
-        [("env.java.opts.taskmanager", "-XX:+UseParallelGC"), ("taskmanager.memory.process.size", "6g")];
-    let (name, keys) = (setup.args.join(" "), [&best, setup.keys].concat());
+    let (name, keys) = (setup.args.join(" "), [&FLINK_AT_ITS_BEST, setup.keys].concat());
     let mut cluster = Cluster::start(options, Setup { keys: &keys, ..setup })?;
     let mut run = || {
         let start = cluster.wait_for("from INITIALIZING to RUNNING")?.time;

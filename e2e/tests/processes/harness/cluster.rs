@@ -12,8 +12,8 @@ use riffle_protocol::state::{ExecutionState, JobState};
 use tempfile::TempDir;
 
 use super::{
-    Bucket, FAULTY_JOB, Process, Proxy, S3Server, Topics, assert_sequence, committed_lines, eventually,
-    examples, files_in, http, own_address, s3,
+    Bucket, FAULTY_JOB, PostgresServer, Process, Proxy, S3Server, Topics, assert_sequence, committed_lines,
+    eventually, examples, files_in, http, own_address, s3,
 };
 
 pub const TOKEN: &str = "the-job-token";
@@ -47,6 +47,8 @@ pub struct Cluster {
     pub rate: Option<u64>,
     pub job: Job,
     pub topics: Option<Topics>,
+    /// Its table `output` has the job's output, and a script has its URL as `${URL}`.
+    pub postgres: Option<PostgresServer>,
     /// `RUST_LOG` for the JobManagers and TaskManagers. Empty, they log as they do by default.
     pub log_levels: &'static str,
     pub environment: Vec<(&'static str, String)>,
@@ -91,6 +93,7 @@ impl Cluster {
             rate: Some(300),
             job,
             topics: None,
+            postgres: None,
             log_levels: "",
             environment: Vec::new(),
             settings,
@@ -174,6 +177,7 @@ impl Cluster {
             ("RATE", rate.to_string()),
             ("OUTPUT", self.location("output")),
         ]);
+        command.envs(self.postgres.iter().map(|it| ("URL", it.url())));
         command
     }
 
@@ -301,6 +305,9 @@ impl Cluster {
     pub fn output(&self) -> Vec<String> {
         if let Some(topics) = &self.topics {
             return topics.committed();
+        }
+        if let Some(postgres) = &self.postgres {
+            return postgres.sql("SELECT n FROM output");
         }
         committed_lines(self.files("output"), |name| match &self.bucket {
             Some((server, prefix)) => server.read(&format!("{prefix}/output/{name}")),

@@ -5,8 +5,10 @@ mod azure;
 mod cluster;
 mod kafka;
 mod large_job;
+mod postgres;
 mod process;
 mod proxy;
+mod registry;
 mod s3;
 mod store;
 
@@ -22,8 +24,10 @@ pub use azure::Azurite;
 pub use cluster::{Cluster, Job, TOKEN, restart_counts, scaling};
 pub use kafka::{Topics, shared_kafka};
 pub use large_job::LargeJob;
+pub use postgres::PostgresServer;
 pub use process::Process;
 pub use proxy::Proxy;
+pub use registry::Registry;
 pub use s3::{ACCESS_KEY, BUCKET, S3Server, SECRET_KEY};
 pub use store::{Bucket, Store};
 

@@ -86,3 +86,35 @@ fn the_preflight_says_what_an_edit_keeps_and_refuses_a_loss() {
     cluster.until_more_is_committed();
     cluster.finish();
 }
+
+#[test]
+fn files_roll_across_checkpoints_through_a_kill_and_a_stop_commits_them() {
+    let mut cluster = Cluster::new(
+        Job::Sql(
+            "CREATE TABLE numbers (n BIGINT) WITH ('connector' = 'datagen', 'rows-per-second' = '${RATE}',
+                'fields.n.kind' = 'sequence', 'fields.n.start' = '0', 'fields.n.end' = '59999');
+            CREATE TABLE output WITH ('connector' = 'filesystem', 'path' = '${OUTPUT}', 'format' = 'csv',
+                'sink.rolling-policy.file-size' = '100 kb', 'sink.rolling-policy.rollover-interval' = '1 h') AS SELECT n FROM numbers",
+        ),
+        2,
+    );
+    cluster.start(3).until_checkpointing();
+    let status = cluster.until_checkpointing();
+    cluster.host_of(&status, 0).kill();
+    cluster.until("it restarts", |status| restart_counts(status).contains(&1));
+    cluster.until_checkpointing();
+    assert_eq!(cluster.files("output"), [""; 0]);
+    cluster
+        .request(
+            &format!("POST {}", riffle_protocol::api::SNAPSHOTS_PATH),
+            true,
+            r#"{"id": "it", "stop": true}"#,
+        )
+        .unwrap();
+    cluster.until("the job stops", |status| status.state == riffle_protocol::state::JobState::Suspended);
+    assert_eq!(cluster.files("output").len(), 2);
+    cluster.kill_all();
+    cluster.set("riffle.revision=2").start(2).until_checkpointing();
+    cluster.finish();
+    assert!(cluster.files("output").len() <= 8, "{:?}", cluster.files("output"));
+}

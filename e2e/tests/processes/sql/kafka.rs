@@ -7,7 +7,7 @@ use crate::harness::{Process, eventually, own_address, shared_kafka, sql};
 use crate::jobs::run::sorted;
 
 /// Makes a topic of this test's own, and gives its name and the options of a table on it.
-fn topic(partitions: i32) -> (String, String) {
+pub fn topic(partitions: i32) -> (String, String) {
     let (kafka, name) = (shared_kafka(), format!("sql-{}", own_address()));
     let kafka = kafka.read().unwrap();
     kafka.create_topic(&name, partitions).unwrap();
@@ -25,8 +25,8 @@ fn values(topic: &str) -> Vec<String> {
     shared_kafka().read().unwrap().read_committed(topic).unwrap()
 }
 
-const BOUNDED: &str = "'scan.bounded.mode' = 'latest-offset'";
-const FROM_START: &str = "'connector' = 'kafka', 'scan.startup.mode' = 'earliest-offset'";
+pub const BOUNDED: &str = "'scan.bounded.mode' = 'latest-offset'";
+pub const FROM_START: &str = "'connector' = 'kafka', 'scan.startup.mode' = 'earliest-offset'";
 
 #[test]
 fn keys_headers_and_timestamps_are_written_and_read() {

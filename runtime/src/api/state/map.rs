@@ -175,16 +175,27 @@ impl<M: Ord, V> MapState<M, V> {
         self.maps.clear(ctx);
     }
 
-    /// Reads a value where it is.
+    /// Says whether `key` had no value. If it had, there is nothing for a checkpoint to store.
     #[doc(hidden)]
     #[inline]
-    pub fn peek<K, Out, R>(
-        &self,
-        ctx: &KeyedContext<'_, K, Out>,
-        key: &M,
-        read: impl FnOnce(&V) -> R,
-    ) -> Option<R> {
-        self.read(ctx, key, read)
+    pub fn put_if_absent<K, Out>(&mut self, ctx: &KeyedContext<'_, K, Out>, key: &M, value: V) -> bool
+    where
+        M: Clone,
+    {
+        let expiry = self.expiry(ctx);
+        self.maps.at(
+            ctx,
+            |bound| bound <= key,
+            |leaf| {
+                expiry.make_room(leaf);
+                match find(leaf, key) {
+                    Ok(index) if expiry.is_alive(leaf[index].1.1) => return false,
+                    Ok(index) => leaf.edit()[index].1 = (value, expiry.touch()),
+                    Err(index) => leaf.insert(index, key.clone(), (value, expiry.touch())),
+                }
+                true
+            },
+        )
     }
 
     /// Gives `each` the entries from `start` on, in order, until it returns false.

@@ -44,7 +44,7 @@ impl RuntimeContext<'_> {
 /// ```
 #[derive(Clone)]
 pub struct ConnectorIo {
-    io: TaskIo,
+    pub(in crate::connectors) io: TaskIo,
     subtask: Subtask,
 }
 

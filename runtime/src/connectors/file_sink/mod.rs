@@ -4,8 +4,11 @@
 //! checkpoint completes, its files move to their final names. A restore repeats that move.
 
 mod buckets;
+mod joining;
 mod names;
 mod open_files;
+mod pieces;
+mod rolling;
 mod staged;
 mod staging;
 #[cfg(test)]
@@ -15,6 +18,7 @@ mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 #[cfg(feature = "parquet")]
 use super::Parquet;
@@ -22,10 +26,12 @@ use super::formats::OutputFormat;
 use super::{Csv, JsonLines, Location, Text};
 use crate::api::Declaration;
 use crate::graph::Code;
-use crate::{Record, Sink, Timestamp};
+use crate::task::millis;
+use crate::{Calendar, Record, Sink, Timestamp};
 pub use buckets::Buckets;
 use buckets::{write_date, write_name};
 use open_files::OpenFiles;
+use rolling::Times;
 use writer::FileWriter;
 
 const DEFAULT_FILE_BYTES: usize = 8 << 20;
@@ -35,8 +41,8 @@ const MAX_FILE_BYTES: usize = 1 << 30;
 /// Writes records into files in a folder, exactly once: as text, JSON Lines, CSV or Parquet.
 ///
 /// Files named `part-…` appear when a checkpoint completes, and never change. Until then they wait beside the
-/// folder, in `.NAME.staging`. Each subtask starts new files at each checkpoint, and when one is full. The folder is
-/// created if need be, and files that are already there are left alone.
+/// folder, in `.NAME.staging`. Each subtask starts a new file when one is full, and at each checkpoint unless it has a
+/// [`max_file_age`](Self::max_file_age). The folder is created if need be, and files that are already there are left alone.
 ///
 /// ```
 /// # use riffle::{DataStream, connectors::FileSink};
@@ -58,6 +64,7 @@ pub struct FileSink<F = Text, B = ()> {
     format: F,
     buckets: B,
     max_file_bytes: usize,
+    times: Times,
 }
 
 impl FileSink {
@@ -95,7 +102,7 @@ impl FileSink {
 
     fn of<F>(location: impl AsRef<Path>, format: F) -> FileSink<F> {
         let folder = Location(location.as_ref().into());
-        FileSink { folder, format, buckets: (), max_file_bytes: DEFAULT_FILE_BYTES }
+        FileSink { folder, format, buckets: (), max_file_bytes: DEFAULT_FILE_BYTES, times: Times::default() }
     }
 }
 
@@ -120,6 +127,24 @@ impl<F, B> FileSink<F, B> {
     pub fn max_file_bytes(self, max_file_bytes: usize) -> Self {
         Self { max_file_bytes, ..self }
     }
+
+    /// Keeps each file open across checkpoints, until it is full or this old: Flink's rollover interval. Its records appear
+    /// only then, and still exactly once. A stop, a rescale and the end of the input close all files.
+    ///
+    /// ```
+    /// # use riffle::connectors::FileSink;
+    /// FileSink::csv("out").max_file_bytes(64 << 20).max_file_age(std::time::Duration::from_secs(900));
+    /// ```
+    #[must_use]
+    pub fn max_file_age(self, age: Duration) -> Self {
+        Self { times: Times { age: Some(millis(age)), ..self.times }, ..self }
+    }
+
+    /// As [`max_file_age`](Self::max_file_age), counted from a file's last record: Flink's inactivity interval.
+    #[must_use]
+    pub fn max_file_inactivity(self, inactivity: Duration) -> Self {
+        Self { times: Times { inactivity: Some(millis(inactivity)), ..self.times }, ..self }
+    }
 }
 
 impl<F> FileSink<F> {
@@ -142,9 +167,19 @@ impl<F> FileSink<F> {
         self.without_buckets().bucket_by_date(time)
     }
 
+    /// As [`bucket_by_date`](Self::bucket_by_date), for the days, weeks or months of a time zone. The subfolders have names such
+    /// as `date=2026-03-01`, `week=2026-W09` and `month=2026-03`.
+    pub fn bucket_by_calendar<T>(
+        self,
+        calendar: Calendar,
+        time: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
+    ) -> FileSink<F, Buckets<T>> {
+        self.without_buckets().bucket_by_calendar(calendar, time)
+    }
+
     fn without_buckets<T>(self) -> FileSink<F, Buckets<T>> {
-        let Self { folder, format, max_file_bytes, .. } = self;
-        FileSink { folder, format, buckets: Buckets(Vec::new()), max_file_bytes }
+        let Self { folder, format, max_file_bytes, times, .. } = self;
+        FileSink { folder, format, buckets: Buckets(Vec::new()), max_file_bytes, times }
     }
 }
 
@@ -160,6 +195,17 @@ impl<F, T> FileSink<F, Buckets<T>> {
     #[must_use]
     pub fn bucket_by_date(mut self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Self {
         self.buckets.0.push(Box::new(move |record, path| write_date(time(record), path)));
+        self
+    }
+
+    /// Adds a level of subfolders, one for each period of the calendar.
+    #[must_use]
+    pub fn bucket_by_calendar(
+        mut self,
+        calendar: Calendar,
+        time: impl Fn(&T) -> Timestamp + Send + Sync + 'static,
+    ) -> Self {
+        self.buckets.0.push(Box::new(move |record, path| calendar.write_name(time(record), path)));
         self
     }
 }

@@ -8,14 +8,18 @@ use riffle_protocol::config::Severity;
 
 use super::FileSink;
 use super::buckets::Buckets;
+use super::rolling::Policy;
 use crate::Result;
 use crate::connectors::formats::{Encoder, OutputFormat};
 
 /// For all open files, unless one alone may be larger.
 pub(super) const MAX_OPEN_BYTES: usize = 64 << 20;
 
+#[derive(Clone)]
 pub(super) struct FullFile {
     pub bucket: String,
+    pub extension: String,
+    pub header_bytes: usize,
     pub content: Vec<u8>,
 }
 
@@ -78,6 +82,10 @@ impl<T, F: OutputFormat<T>> OpenFiles<T, F> {
         self.sink.max_file_bytes
     }
 
+    pub fn policy(&self) -> Policy {
+        Policy { bytes: self.sink.max_file_bytes, times: self.sink.times }
+    }
+
     fn max_bytes(&self) -> usize {
         MAX_OPEN_BYTES.max(self.sink.max_file_bytes + F::Encoder::EMPTY_FILE_BYTES)
     }
@@ -108,6 +116,7 @@ impl<T, F: OutputFormat<T>> OpenFiles<T, F> {
 
     fn close(&mut self, (bucket, file): (String, File<T, F>)) -> Result<FullFile> {
         self.bytes -= Self::memory_of(&file);
-        Ok(FullFile { bucket, content: self.encoder.finish(file)? })
+        let (extension, content) = (F::EXTENSION.into(), self.encoder.finish(file)?);
+        Ok(FullFile { bucket, extension, header_bytes: self.encoder.header_bytes(), content })
     }
 }

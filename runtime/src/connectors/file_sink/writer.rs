@@ -6,14 +6,16 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::names::Author;
 use super::open_files::{FullFile, OpenFiles};
+use super::rolling::Rolling;
 use super::staged::{StagedFile, commit_all, recover_all, sweep};
 use super::staging::Staging;
 use super::uploads::Uploads;
 use crate::connectors::formats::OutputFormat;
 use crate::control::Completion;
+use crate::state::KeyedState;
 use crate::storage::Storage;
 use crate::task::{Background, Batch, Checkpoint, Collector, Operator, OperatorContext, TaskIo};
-use crate::{Record, Result};
+use crate::{Record, Result, Timestamp};
 
 const STATE: &str = "staged-files";
 
@@ -23,6 +25,8 @@ pub(super) struct FileWriter<T, F: OutputFormat<T>> {
     author: Author,
     io: TaskIo,
     open_files: OpenFiles<T, F>,
+    /// Is there if files stay open across checkpoints, or did.
+    rolling: Option<Rolling>,
     file_count: u64,
     uploads: Uploads,
     /// The files that are not known to be committed.
@@ -71,6 +75,7 @@ impl<T: Record, F: OutputFormat<T>> FileWriter<T, F> {
             author,
             uploads: Uploads::new(io.clone(), open_files.max_file_bytes()),
             io,
+            rolling: Rolling::open(open_files.policy(), context)?,
             open_files,
             file_count: 0,
             pending: Vec::new(),
@@ -82,11 +87,11 @@ impl<T: Record, F: OutputFormat<T>> FileWriter<T, F> {
         Ok(writer)
     }
 
-    fn stage(&mut self, FullFile { bucket, content }: FullFile) {
+    fn stage(&mut self, FullFile { bucket, extension, content, .. }: FullFile) {
         let content = Bytes::from(content);
         let file = StagedFile {
             folder: self.storage.describe(""),
-            name: self.author.file_name(self.file_count) + F::EXTENSION,
+            name: self.author.file_name(self.file_count) + &extension,
             bucket,
             staging: self.staging,
             size: content.len() as u64,
@@ -98,9 +103,27 @@ impl<T: Record, F: OutputFormat<T>> FileWriter<T, F> {
         self.pending.push(Pending { file, checkpoint: None, commit: None });
     }
 
-    fn stage_all(&mut self) -> Result<()> {
+    /// Takes what the encoder has finished.
+    fn put(&mut self, file: FullFile, is_last: bool, out: &mut Collector<()>) -> Result<()> {
+        match &mut self.rolling {
+            Some(rolling) => rolling.add(file, is_last, out)?.into_iter().for_each(|file| self.stage(file)),
+            None => self.stage(file),
+        }
+        Ok(())
+    }
+
+    /// With `are_last`, no piece stays behind.
+    fn close_files(&mut self, are_last: bool, out: &mut Collector<()>) -> Result<()> {
         while let Some(file) = self.open_files.close_any()? {
-            self.stage(file);
+            self.put(file, are_last, out)?;
+        }
+        while let Some(rolling) = self.rolling.as_mut().filter(|_| are_last) {
+            let files = rolling.join_now(true, out)?;
+            if files.is_empty() {
+                break;
+            }
+            files.into_iter().for_each(|file| self.stage(file));
+            self.uploads.push_back(&self.storage)?;
         }
         Ok(())
     }
@@ -130,18 +153,35 @@ impl<T: Record, F: OutputFormat<T>> Operator for FileWriter<T, F> {
     type In = T;
     type Out = ();
 
-    fn process(&mut self, batch: &mut Batch<T>, _: &mut Collector<()>) -> Result<()> {
+    fn process(&mut self, batch: &mut Batch<T>, out: &mut Collector<()>) -> Result<()> {
         for record in &batch.records {
             if self.open_files.needs_new_files(record)? {
-                self.stage_all()?;
+                self.close_files(false, out)?;
             }
-            self.open_files.write(record)?.into_iter().for_each(|file| self.stage(file));
+            self.open_files.write(record)?.into_iter().try_for_each(|file| self.put(file, false, out))?;
         }
         self.uploads.push_back(&self.storage)
     }
 
+    fn tick(&mut self, _: Timestamp, out: &mut Collector<()>) -> Result<()> {
+        let Some(rolling) = &mut self.rolling else { return Ok(()) };
+        rolling.poll(out)?.into_iter().for_each(|file| self.stage(file));
+        self.uploads.push_back(&self.storage)
+    }
+
+    fn finish(&mut self, out: &mut Collector<()>) -> Result<()> {
+        if self.rolling.is_some() { self.close_files(true, out) } else { Ok(()) }
+    }
+
+    fn prepare_snapshot(&mut self, checkpoint: &Checkpoint, out: &mut Collector<()>) -> Result<()> {
+        self.close_files(checkpoint.is_stop, out)
+    }
+
+    fn keyed_state(&mut self) -> Option<&mut dyn KeyedState> {
+        Some(&mut self.rolling.as_mut()?.pieces.scope.backend)
+    }
+
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
-        self.stage_all()?;
         self.pending.retain(|it| !it.commit.as_ref().is_some_and(Background::has_succeeded));
         for pending in &mut self.pending {
             pending.checkpoint.get_or_insert(checkpoint.id);

@@ -98,7 +98,7 @@ impl<T, P: FnMut(&str, &mut Vec<T>) -> Result<(), Trouble>> Decoder<T> for Lines
                 out.flaws.push(Flaw::fatal(self.count, cause));
                 break;
             }
-            match str::from_utf8(line).map(|text| (self.parse)(text, &mut out.records)) {
+            match simdutf8::basic::from_utf8(line).map(|text| (self.parse)(text, &mut out.records)) {
                 Ok(Ok(())) => {}
                 Ok(Err(trouble)) => out.flaws.push(trouble.at(self.count, line)),
                 Err(_) => out.flaws.push(Flaw::not_utf8(self.count, line)),

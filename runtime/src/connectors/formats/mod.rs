@@ -22,6 +22,14 @@ pub use self::lines::{JsonLines, Text};
 pub use self::parquet::Parquet;
 use crate::Result;
 
+/// The fields that values of a type can have, also those that `record` leaves out.
+#[cfg(feature = "postgres")]
+pub(super) fn declared_fields<T: crate::Record>(record: &T) -> Vec<String> {
+    let mut shape = shape::Shape::default();
+    samples::learn_type(&mut shape, Some(record));
+    shape.fields().iter().map(|field| field.name.clone()).collect()
+}
+
 /// It is no part of the public API.
 pub trait OutputFormat<T>: Send + Sync + 'static {
     /// With its dot.
@@ -53,4 +61,9 @@ pub trait Encoder<T>: 'static {
     fn size(file: &Self::File) -> usize;
     /// Its bytes.
     fn finish(&mut self, file: Self::File) -> Result<Vec<u8>>;
+
+    /// The length of the header of the file that was finished last, if it is of lines.
+    fn header_bytes(&self) -> usize {
+        0
+    }
 }

@@ -14,12 +14,13 @@ pub struct AsyncIo {
     pub(crate) is_ordered: bool,
     pub(crate) timeout: Duration,
     pub(crate) capacity: usize,
+    pub(crate) delays_stop: bool,
 }
 
 impl AsyncIo {
     /// Results leave in the order of their records: Flink's `orderedWait`.
     pub fn ordered(timeout: Duration) -> Self {
-        Self { is_ordered: true, timeout, capacity: DEFAULT_CAPACITY }
+        Self { is_ordered: true, timeout, capacity: DEFAULT_CAPACITY, delays_stop: false }
     }
 
     /// Results leave as they come, but never across a watermark: Flink's `unorderedWait`.
@@ -31,6 +32,13 @@ impl AsyncIo {
     #[must_use]
     pub fn capacity(self, capacity: usize) -> Self {
         Self { capacity, ..self }
+    }
+
+    /// Makes a stop wait for all requests, so that the next revision need not understand their records.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn delaying_stop(self) -> Self {
+        Self { delays_stop: true, ..self }
     }
 }
 

@@ -54,6 +54,7 @@ pub(crate) struct AsyncWait<F: AsyncFunction> {
     unkeyed: UnkeyedStates,
     io: TaskIo,
     revision: (RunId, Revision),
+    uid: String,
 }
 
 impl<F: AsyncFunction> AsyncWait<F> {
@@ -65,7 +66,10 @@ impl<F: AsyncFunction> AsyncWait<F> {
         let runtime =
             RUNTIME.as_ref().map_err(|cause| format!("cannot start the async I/O runtime: {cause}"))?;
         let (io, revision) = (context.io.clone(), (context.attempt.run, context.attempt.layout));
-        let mut queue = Queue::new(options.is_ordered);
+        let (mut queue, uid) = (Queue::new(options.is_ordered), context.uid.clone());
+        if options.delays_stop {
+            io.learn_of_stops();
+        }
         context
             .restored
             .declare::<InFlight<(Migratable<F::In>, Timestamp)>>(STATE, StateKind::OperatorList)?;
@@ -101,6 +105,7 @@ impl<F: AsyncFunction> AsyncWait<F> {
             unkeyed,
             io,
             revision,
+            uid,
         })
     }
 
@@ -217,6 +222,9 @@ impl<F: AsyncFunction> Operator for AsyncWait<F> {
     }
 
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
+        if self.options.delays_stop && checkpoint.is_stop && self.queue.len() > 0 {
+            checkpoint.holds_records_of(&self.uid);
+        }
         let (run, revision) = self.revision;
         let in_flight = (self.queue.len() > 0).then(|| InFlight {
             run,

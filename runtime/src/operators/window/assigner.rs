@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Calendar;
 use super::slices::Slicing;
 use crate::Timestamp;
 use crate::operators::TimeDomain;
@@ -37,7 +38,7 @@ impl TimeWindow {
 /// use riffle::Windows;
 ///
 /// const HOUR: Duration = Duration::from_secs(3600);
-/// let days_in_beijing = Windows::tumbling(24 * HOUR).with_offset_millis(-8 * 3_600_000);
+/// let shifts_from_six = Windows::tumbling(8 * HOUR).with_offset_millis(6 * 3_600_000);
 /// let last_hour_each_minute = Windows::sliding(HOUR, HOUR / 60).in_processing_time();
 /// let visits = Windows::session(HOUR / 2);
 /// ```
@@ -46,6 +47,7 @@ pub struct Windows {
     pub(crate) shape: Shape,
     offset_ms: i64,
     shares_slices: bool,
+    pub(super) early_interval_ms: Option<i64>,
     pub(crate) domain: TimeDomain,
 }
 
@@ -53,6 +55,7 @@ pub struct Windows {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape {
     Aligned { size: i64, slide: i64 },
+    Calendar(Calendar),
     Session { gap: i64 },
 }
 
@@ -72,7 +75,26 @@ impl Windows {
         Self::of(Shape::Session { gap: millis(gap) })
     }
 
-    /// Shifts the starts of tumbling or sliding windows, for instance to the midnight of a time zone.
+    /// Windows of event time that are the days, weeks or months of a time zone.
+    pub fn calendar(calendar: Calendar) -> Self {
+        Self::of(Shape::Calendar(calendar))
+    }
+
+    /// Also fires each window before its end, with all that it holds so far: at each multiple of `interval` of the windows'
+    /// time, if it has had a record since it last fired. [`WindowContext::is_early`](crate::WindowContext::is_early) tells such
+    /// a firing from the last.
+    ///
+    /// ```
+    /// # use riffle::{Calendar, Windows};
+    /// let today_so_far = Windows::calendar(Calendar::days("Asia/Tokyo")?).fire_early_every(std::time::Duration::from_secs(60));
+    /// # riffle::Result::<()>::Ok(())
+    /// ```
+    #[must_use]
+    pub fn fire_early_every(self, interval: Duration) -> Self {
+        Self { early_interval_ms: Some(millis(interval)), ..self }
+    }
+
+    /// Shifts the starts of tumbling or sliding windows.
     #[must_use]
     pub fn with_offset_millis(self, offset: i64) -> Self {
         Self { offset_ms: offset, ..self }
@@ -111,7 +133,13 @@ impl Windows {
     }
 
     fn of(shape: Shape) -> Self {
-        Self { shape, offset_ms: 0, shares_slices: false, domain: TimeDomain::EventTime }
+        Self {
+            shape,
+            offset_ms: 0,
+            shares_slices: false,
+            early_interval_ms: None,
+            domain: TimeDomain::EventTime,
+        }
     }
 
     /// The name of Flink's assigner.
@@ -121,6 +149,7 @@ impl Windows {
                 ["TumblingEventTimeWindows", "TumblingProcessingTimeWindows"]
             }
             Shape::Aligned { .. } => ["SlidingEventTimeWindows", "SlidingProcessingTimeWindows"],
+            Shape::Calendar(_) => ["CalendarEventTimeWindows", "CalendarProcessingTimeWindows"],
             Shape::Session { .. } => ["EventTimeSessionWindows", "ProcessingTimeSessionWindows"],
         };
         names[usize::from(self.domain == TimeDomain::ProcessingTime)]
@@ -135,6 +164,7 @@ impl Windows {
                 let slices = if self.slicing().is_some() { ", in slices" } else { "" };
                 format!("of {size} ms of {domain} time, every {slide} ms from {offset}{slices}")
             }
+            Shape::Calendar(calendar) => format!("{calendar}, of {domain} time"),
             Shape::Session { gap } => format!("sessions of {domain} time with a gap of {gap} ms"),
         }
     }
@@ -154,6 +184,13 @@ impl Windows {
                 )
             }
             Shape::Session { .. } if self.offset_ms != 0 => "session windows cannot have an offset".into(),
+            Shape::Calendar(_) if self.offset_ms != 0 => "windows of a calendar cannot have an offset".into(),
+            _ if self.early_interval_ms == Some(0) => {
+                "the interval of early firings must be at least 1 ms".into()
+            }
+            _ if self.early_interval_ms.is_some() && self.slicing().is_some() => {
+                "windows that share their slices cannot fire early; leave out `share_slices`".into()
+            }
             _ => return None,
         })
     }

@@ -106,7 +106,7 @@ where
         let (key, watermark) = (ctx.key(), ctx.current_watermark());
         let arrival = ctx.timestamp().unwrap_or(Timestamp::MIN);
         ctx.out.set_timestamp(Timestamp::MAX);
-        let mut window = WindowContext { key, window: ALL_TIME, watermark, out: ctx.out };
+        let mut window = WindowContext { key, window: ALL_TIME, watermark, is_early: false, out: ctx.out };
         (self.function)(fold.result(contents), &mut window)?;
         ctx.out.set_timestamp(arrival);
         Ok(())

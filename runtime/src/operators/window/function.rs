@@ -21,6 +21,7 @@ pub struct WindowContext<'a, K, Out> {
     pub(crate) key: &'a K,
     pub(crate) window: TimeWindow,
     pub(crate) watermark: Timestamp,
+    pub(crate) is_early: bool,
     pub(crate) out: &'a mut Collector<Out>,
 }
 
@@ -33,6 +34,11 @@ impl<'a, K, Out: Record> WindowContext<'a, K, Out> {
     /// The window's bounds. A count window spans all time.
     pub fn window(&self) -> TimeWindow {
         self.window
+    }
+
+    /// Whether the window is still open, and fires [early](crate::Windows::fire_early_every).
+    pub fn is_early(&self) -> bool {
+        self.is_early
     }
 
     /// The operator's watermark.

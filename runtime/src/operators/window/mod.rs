@@ -1,7 +1,9 @@
 //! Windows: how records are grouped, how a group is folded, and when it is emitted.
 
 mod assigner;
+mod calendar;
 mod count;
+mod early;
 mod fold;
 mod function;
 mod panes;
@@ -10,6 +12,7 @@ mod slices;
 mod timed;
 
 pub use assigner::{TimeWindow, Windows};
+pub use calendar::Calendar;
 pub(crate) use count::CountWindows;
 pub use fold::AggregateFunction;
 pub(crate) use fold::{Aggregate, Fold, KeepAll, Reduce};

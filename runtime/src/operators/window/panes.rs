@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::early::Early;
 use super::{Fold, TimeWindow, WindowContext, WindowFunction};
 use crate::operators::TimeDomain;
 use crate::state::{CachedKey, CurrentKey, Leaf, Pages, Trees, from_first};
@@ -25,7 +26,7 @@ pub(super) fn bounds_of(window: TimeWindow) -> Bounds {
 }
 
 #[inline]
-fn window_of((end, start): Bounds) -> TimeWindow {
+pub(super) fn window_of((end, start): Bounds) -> TimeWindow {
     TimeWindow { start, end }
 }
 
@@ -36,6 +37,8 @@ pub(super) struct Pane<C> {
     pub fired: bool,
     /// The pages with its earlier records, if it keeps its records and has many.
     pub chunks: Box<[u64]>,
+    #[serde(default, skip_serializing_if = "Early::is_unset")]
+    pub early: Early,
     pub contents: C,
 }
 
@@ -49,6 +52,7 @@ pub(super) struct Rules<K, T: Clone, F: Fold<T>, W, Out> {
     /// And those up to this time are known to have fired.
     pub fired_through: Timestamp,
     pub allowed_lateness_ms: i64,
+    pub early_interval_ms: Option<i64>,
     pub chunks: Rc<RefCell<Pages<F::Contents>>>,
     pub chunk_bytes: usize,
     pub fold: F,
@@ -60,6 +64,8 @@ pub(super) struct Rules<K, T: Clone, F: Fold<T>, W, Out> {
 pub(super) struct Current<'a, K, Out> {
     pub key: CachedKey<'a, K>,
     pub out: &'a mut Collector<Out>,
+    /// That of the record, or of the alarm.
+    pub timestamp: Timestamp,
     /// When it next needs attention, as far as this work has shown.
     pub alarm: Option<Timestamp>,
 }
@@ -131,7 +137,7 @@ where
     }
 
     fn new_pane(&mut self, record: Cow<'_, T>) -> Pane<F::Contents> {
-        Pane { fired: false, chunks: Box::default(), contents: self.fold.begin(record) }
+        Pane { fired: false, chunks: Box::default(), early: Early::Unset, contents: self.fold.begin(record) }
     }
 
     /// Merges the sessions that `window` touches. Gives the record back if the result is no longer open.
@@ -185,6 +191,7 @@ where
     }
 
     fn merge(&mut self, earlier: &mut Pane<F::Contents>, later: Pane<F::Contents>, key: &impl CurrentKey) {
+        earlier.early = earlier.early.merged(later.early);
         if later.chunks.is_empty() {
             return self.fold.merge(&mut earlier.contents, later.contents);
         }
@@ -220,7 +227,13 @@ where
         let due = window_of(*bounds).max_timestamp();
         pane.fired = due <= self.time;
         current.wake_at(if pane.fired { self.expiry(due) } else { due });
-        if pane.fired { self.fire_and_keep(*bounds, pane, current) } else { Ok(()) }
+        if pane.fired {
+            return self.fire_and_keep(*bounds, pane, current);
+        }
+        if let Some(interval) = self.early_interval_ms {
+            self.set_early_firing(interval, &mut pane.early, current);
+        }
+        Ok(())
     }
 
     pub fn on_alarm(
@@ -272,7 +285,7 @@ where
         outcome
     }
 
-    fn fire_and_keep(
+    pub fn fire_and_keep(
         &mut self,
         bounds: Bounds,
         pane: &Pane<F::Contents>,
@@ -342,8 +355,12 @@ where
         out.check()?;
         let watermark = if self.domain == TimeDomain::EventTime { self.time } else { out.watermark() };
         let (key, window) = (key.key, window_of(bounds));
+        let is_early = window.max_timestamp() > self.time;
         out.set_timestamp(window.max_timestamp());
-        (self.function)(self.fold.result(contents), &mut WindowContext { key, window, watermark, out })
+        (self.function)(
+            self.fold.result(contents),
+            &mut WindowContext { key, window, watermark, is_early, out },
+        )
     }
 
     /// The time at which a window with this last timestamp is discarded.

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::assigner::{Grid, Shape};
+use super::early::Early;
 use super::panes::{Bounds, Current, Pane, Panes, Rules, bounds_of};
 use super::slices::Slicing;
-use super::{Fold, TimeWindow, WindowFunction, Windows};
+use super::{Calendar, Fold, TimeWindow, WindowFunction, Windows};
 use crate::operators::key_selector::NO_KEY;
 use crate::operators::{KeySelector, OutputTag, TimeDomain};
 use crate::state::{CachedKey, KeyId, KeyedBackend, KeyedState, Layout, Node};
@@ -40,9 +41,16 @@ struct WholePane<C> {
 }
 
 enum Assigner {
-    Aligned { grid: Grid, size: i64 },
+    Aligned {
+        grid: Grid,
+        size: i64,
+    },
     Sliced(Slicing),
-    Session { gap: i64 },
+    /// With the window that was found last.
+    Calendar(Calendar, TimeWindow),
+    Session {
+        gap: i64,
+    },
 }
 
 /// Windows of `T`. That is the type of the input, `In`, unless a join has two.
@@ -81,7 +89,11 @@ where
             restored,
             |key, all| {
                 for WholePane { start, end, fired, contents } in all {
-                    panes.push(key, (end, start), Pane { fired, chunks: Box::default(), contents });
+                    panes.push(
+                        key,
+                        (end, start),
+                        Pane { fired, chunks: Box::default(), early: Early::Unset, contents },
+                    );
                     panes.roots().set_alarm(key.id, end.saturating_sub(1));
                 }
                 Ok(())
@@ -94,6 +106,9 @@ where
         let assigner = match (windows.slicing(), windows.shape) {
             (Some(slicing), _) => Assigner::Sliced(slicing),
             (None, Shape::Aligned { size, slide }) => Assigner::Aligned { grid: windows.grid(slide), size },
+            (None, Shape::Calendar(calendar)) => {
+                Assigner::Calendar(calendar, TimeWindow { start: 0, end: 0 })
+            }
             (None, Shape::Session { gap }) => Assigner::Session { gap },
         };
         let (domain, chunk_bytes, types) = (windows.domain, chunks.borrow().page_bytes(), PhantomData);
@@ -109,6 +124,7 @@ where
                 time,
                 fired_through,
                 allowed_lateness_ms,
+                early_interval_ms: windows.early_interval_ms,
                 chunks,
                 chunk_bytes,
                 fold,
@@ -132,12 +148,15 @@ where
         self.rules.time = time;
         while let Some((due, id)) = self.backend.next_alarm(&self.panes, time)? {
             let key = CachedKey::new(id, self.backend.keys.key(id).ok_or(NO_KEY)?);
-            let mut current = Current { key, out, alarm: None };
+            let mut current = Current { key, out, timestamp: due, alarm: None };
             match self.assigner {
                 Assigner::Sliced(slicing) => {
                     self.rules.on_alarm_of_slices(slicing, due, &self.panes, &mut current)?
                 }
                 _ => self.rules.on_alarm(due, &self.panes, &mut current)?,
+            }
+            if self.rules.early_interval_ms.is_some() {
+                self.rules.fire_early(due, &self.panes, &mut current)?;
             }
             current.alarm.into_iter().for_each(|alarm| self.panes.roots().set_alarm(id, alarm));
             if out.interrupts() {
@@ -200,7 +219,7 @@ where
                 continue;
             }
             drop(roots);
-            let mut current = Current { key: key()?, out, alarm: None };
+            let mut current = Current { key: key()?, out, timestamp, alarm: None };
             let skipped = match &mut self.assigner {
                 Assigner::Aligned { grid, size } => {
                     recent =
@@ -215,11 +234,19 @@ where
                 Assigner::Sliced(slicing) => {
                     self.rules.add_to_slice(*slicing, (record, timestamp), &self.panes, &mut current)?
                 }
+                Assigner::Calendar(calendar, window) => {
+                    if !(window.start..window.end).contains(&timestamp) {
+                        *window = calendar.window_of(timestamp)?;
+                    }
+                    recent = Some(*window).filter(|it| it.max_timestamp() > self.rules.time);
+                    self.rules.add_to_each([*window].into_iter(), record, &self.panes, &mut current)?
+                }
                 Assigner::Session { gap } => {
                     let window = TimeWindow { start: timestamp, end: timestamp.saturating_add(*gap) };
                     self.rules.add_to_session(window, record, &self.panes, &mut current)?
                 }
             };
+            recent = recent.filter(|_| self.rules.early_interval_ms.is_none());
             roots = self.panes.roots();
             current.alarm.into_iter().for_each(|alarm| roots.set_alarm(id, alarm));
             if let Some((window, panes)) = recent.zip(roots.get(id).and_then(Node::entries)) {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::encoding::WireEncoder;
+use crate::encoding::{WireEncoder, is_packed};
 use crate::metrics::TaskMeters;
 use crate::network::{Credit, Payload, Sender};
 use crate::task::{BATCH_RECORDS, Batch, Mark, Timestamp};
@@ -34,6 +34,8 @@ pub(super) struct Lane<T> {
     /// All lanes of the edge share it.
     encoder: Rc<RefCell<WireEncoder<T>>>,
     scratch: Vec<u8>,
+    /// The first record tells. Packed ones cross to another core faster as one buffer than as their many allocations.
+    are_packed: Option<bool>,
     meters: Arc<TaskMeters>,
 }
 
@@ -67,6 +69,7 @@ impl<T: Record> Lane<T> {
             is_overdrawn: false,
             encoder,
             scratch: Vec::new(),
+            are_packed: None,
             meters,
         };
         lane.follow(Credit::FIRST);
@@ -155,7 +158,8 @@ impl<T: Record> Lane<T> {
     }
 
     fn send(&mut self) -> Result<()> {
-        let Self { sender, batch, encoder, scratch, meters, counted, bytes, .. } = self;
+        let Self { sender, batch, encoder, scratch, are_packed, meters, counted, bytes, .. } = self;
+        *are_packed = are_packed.or_else(|| batch.records.first().map(is_packed));
         if !batch.timestamps.is_empty() {
             batch.pad_timestamps();
         }
@@ -164,7 +168,7 @@ impl<T: Record> Lane<T> {
             meters.bytes_out.add(payload.size());
             sender.send_data(payload, records, *bytes * records / (*counted).max(1));
         };
-        if sender.encodes() {
+        if sender.encodes() || *are_packed == Some(true) {
             batch.encode(&mut encoder.borrow_mut(), scratch, |bytes, records| {
                 send(Payload::Encoded(bytes), records)
             })?;

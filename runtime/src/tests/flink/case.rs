@@ -32,7 +32,9 @@ pub struct Event {
 pub enum Kind {
     /// The results of one key must come in Flink's order.
     OneInput,
-    /// Likewise. The input waits after each watermark, as Flink's did, or chance would decide what is late.
+    /// Those of one window must. Flink also fires a window that has not changed, which is left out.
+    EarlyFirings,
+    /// As [`Self::OneInput`]. The input waits after each watermark, as Flink's did, or chance would decide what is late.
     TwoInputs,
     /// As [`Self::TwoInputs`], in any order.
     Join,
@@ -45,7 +47,7 @@ pub enum Kind {
 pub fn compare(name: &str, kind: Kind, case: impl Fn(&DataStream<Event>) -> Outputs) {
     for input in ["edges", "seeded"] {
         let (events, flink) = (read(input), fixture(&format!("{input}/{name}.txt")));
-        let flink: Vec<_> = flink.lines().collect();
+        let flink = expected(&flink, kind);
         for (transport, parallelisms) in [(Transport::Moved, &[1][..]), (Transport::Loopback, &[2, 4, 3])] {
             let riffle = run(Cluster::new(transport), &events, kind, parallelisms, &case);
             let what = format!("{input}/{name} at parallelism {parallelisms:?}");
@@ -65,9 +67,10 @@ pub fn compare_in_batch_mode(name: &str, kind: Kind, case: impl Fn(&DataStream<E
     settings.set("execution.runtime-mode", "BATCH").unwrap();
     run_locally(settings, |env| build(env.set_parallelism(2), &input, &output, &case)).unwrap();
 
-    let (riffle, flink) = (in_order(output.take(), kind), fixture(&format!("batch/{name}.txt")));
-    riffle.iter().zip(flink.lines()).for_each(|(riffle, flink)| assert_eq!(riffle, flink, "batch/{name}"));
-    assert_eq!(riffle.len(), flink.lines().count(), "batch/{name}");
+    let (riffle, flink) =
+        (in_order(output.take(), kind), expected(&fixture(&format!("batch/{name}.txt")), kind));
+    riffle.iter().zip(&flink).for_each(|(riffle, flink)| assert_eq!(riffle, flink, "batch/{name}"));
+    assert_eq!(riffle.len(), flink.len(), "batch/{name}");
 }
 
 pub fn time(time: Timestamp) -> String {
@@ -111,7 +114,7 @@ fn run(
     while let Some((part, &parallelism)) = parts.next() {
         let tasks = cluster.start(|env, _| build(env.set_parallelism(parallelism), &input, &output, case));
         let waits_after = |event: &Event| match kind {
-            Kind::OneInput => false,
+            Kind::OneInput | Kind::EarlyFirings => false,
             Kind::TwoInputs | Kind::Join => event.watermark.is_some(),
             Kind::SessionJoin => true,
         };
@@ -141,9 +144,25 @@ fn build(
     }
 }
 
+fn expected(recorded: &str, kind: Kind) -> Vec<String> {
+    let mut lines = Vec::from_iter(recorded.lines().map(str::to_owned));
+    if matches!(kind, Kind::EarlyFirings) {
+        // A line is `process KEY @LAST IDS in START..END at WATERMARK`.
+        let word = |line: &str, index| line.split(' ').nth(index).unwrap().trim_start_matches('@').to_owned();
+        let is_early =
+            |line: &str| word(line, 7).parse().is_ok_and(|it: i64| it < word(line, 2).parse().unwrap());
+        let what = |line: &str| (line.rsplit_once(" at ").unwrap().0.to_owned(), is_early(line));
+        lines = in_order(lines, kind);
+        lines.dedup_by(|later, earlier| what(later) == what(earlier));
+    }
+    lines
+}
+
 fn in_order(mut lines: Vec<String>, kind: Kind) -> Vec<String> {
     if matches!(kind, Kind::Join | Kind::SessionJoin) {
         lines.sort();
+    } else if matches!(kind, Kind::EarlyFirings) {
+        lines.sort_by(|a, b| a.split(' ').take(3).cmp(b.split(' ').take(3)));
     } else {
         lines.sort_by(|a, b| a.split('@').next().cmp(&b.split('@').next()));
     }

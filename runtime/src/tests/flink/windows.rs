@@ -30,6 +30,18 @@ fn session_windows() {
 }
 
 #[test]
+fn early_firings() {
+    for (name, windows) in
+        [("tumbling-early", Windows::tumbling(ms(60))), ("sliding-early", Windows::sliding(ms(50), ms(20)))]
+    {
+        compare(name, Kind::EarlyFirings, |events| {
+            let windowed = || keyed(events).window(windows.fire_early_every(ms(7))).allowed_lateness(ms(15));
+            outputs(windowed, Shape::Fixed).pop().into_iter().collect()
+        });
+    }
+}
+
+#[test]
 fn count_windows() {
     compare("count", Kind::OneInput, |events| outputs(|| keyed(events).count_window(3), Shape::Count));
     compare("count-sliding", Kind::OneInput, |events| {

@@ -76,7 +76,7 @@ impl Kafka {
 
 /// The key, if it has a format, and the value.
 fn parts(table: &Table, is_upsert: bool, options: &mut Options) -> Checked<(Option<Part>, Part)> {
-    let (place, names) = (options.place, &formats::NAMES[..formats::NAMES.len() - 1]);
+    let (place, names) = (options.place, &formats::OF_MESSAGES);
     let key_names: Vec<String> = match is_upsert {
         true if table.primary_key.is_empty() => {
             return place.refuse("an `upsert-kafka` table needs a `PRIMARY KEY`");

@@ -59,8 +59,13 @@ impl TableSink for Kafka {
     }
 
     fn build(&self, rows: &DataStream<Row>, shape: Shape) -> DataStreamSink {
-        let (key, value, written, is_upsert) =
-            (self.key.clone(), self.value.clone(), self.written.clone(), self.is_upsert);
+        let topic = String::from_iter(self.topics.iter().flatten().cloned());
+        let of_topic = |part: &Part, role| Part {
+            format: part.format.clone().with_default_subject(format!("{topic}-{role}")),
+            fields: part.fields.clone(),
+        };
+        let (key, value) = (self.key.as_ref().map(|it| of_topic(it, "key")), of_topic(&self.value, "value"));
+        let (written, is_upsert) = (self.written.clone(), self.is_upsert);
         let encode = move |row: Row| {
             shape.check(&row)?;
             let value = if is_upsert && !row.kind.adds() { None } else { value.encode(&row)? };
@@ -80,11 +85,7 @@ impl TableSink for Kafka {
                     .fold(record, |record, (name, value)| record.header(name.text(), value.bytes())),
             }))
         };
-        let sink = KafkaSink::new(
-            self.client(false),
-            self.topics.iter().flatten().cloned().collect::<String>(),
-            encode,
-        );
+        let sink = KafkaSink::new(self.client(false), topic, encode);
         rows.sink_to(self.delivery.transaction_prefix.iter().fold(sink, KafkaSink::exactly_once))
     }
 }

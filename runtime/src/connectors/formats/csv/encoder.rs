@@ -32,6 +32,7 @@ pub struct CsvEncoder {
     /// Whether a row has been written.
     has_set_columns: bool,
     has_warned: bool,
+    header_bytes: usize,
     row: Row,
 }
 
@@ -53,6 +54,7 @@ impl CsvEncoder {
             positions: HashMap::new(),
             has_set_columns: false,
             has_warned: false,
+            header_bytes: 0,
             row: Row::default(),
         }
     }
@@ -221,10 +223,15 @@ impl<T: Record> Encoder<T> for CsvEncoder {
             let names: Vec<_> = self.columns.iter().enumerate().map(name).collect();
             self.write_line(names.iter().map(|name| (name.as_bytes(), false)), &mut out);
         }
+        self.header_bytes = out.len();
         let ends = file.runs.iter().skip(1).map(|&(start, _)| start).chain([file.rows.len()]);
         for (&(start, width), end) in file.runs.iter().zip(ends) {
             self.write_padded(&file.rows[start..end], self.columns.len().saturating_sub(width), &mut out);
         }
         Ok(out)
+    }
+
+    fn header_bytes(&self) -> usize {
+        self.header_bytes
     }
 }

@@ -1,23 +1,20 @@
 //! Keeps records until their checkpoint is complete, and then has a thread write them in a transaction.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use riffle_protocol::ids::CheckpointId;
 use tokio::sync::oneshot;
 
 use super::KafkaRecord;
-use super::holdings::Holdings;
 use super::pending::{Buffer, Identity, PendingCommit};
 use super::protocol::{Committer, TRANSACTION_BYTES};
 use super::transactions::{Transactions, run};
 use crate::Result;
+use crate::connectors::deferred::{Deferred, Sealed};
 use crate::connectors::kafka::client::on_thread;
 use crate::control::Completion;
-use crate::task::{Background, TaskIo};
+use crate::task::TaskIo;
 
 /// Commits to make, and where to say how that went.
 type Request = (Vec<PendingCommit>, oneshot::Sender<Result<()>>);
@@ -25,15 +22,18 @@ type Request = (Vec<PendingCommit>, oneshot::Sender<Result<()>>);
 pub(super) struct ExactlyOnce {
     identity: Identity,
     buffer: Buffer,
-    /// Those that were not committed at the last snapshot, oldest first.
-    pending: VecDeque<PendingCommit>,
-    /// The commits up to this checkpoint have been requested.
-    completed: CheckpointId,
+    deferred: Deferred<PendingCommit>,
     requests: Sender<Request>,
-    /// Those that are not known to have succeeded.
-    commits: Vec<Background>,
-    holdings: Arc<Mutex<Holdings>>,
-    io: TaskIo,
+}
+
+impl Sealed for PendingCommit {
+    fn checkpoint(&self) -> CheckpointId {
+        self.checkpoint
+    }
+
+    fn size(&self) -> usize {
+        self.size()
+    }
 }
 
 impl ExactlyOnce {
@@ -41,53 +41,35 @@ impl ExactlyOnce {
         identity: Identity,
         committer: Committer<Transactions>,
         renewal_interval: Duration,
-        holdings: Holdings,
-        io: TaskIo,
+        deferred: Deferred<PendingCommit>,
+        io: &TaskIo,
     ) -> Self {
         let (requests, received) = channel();
         io.spawn(on_thread(move || make_commits(committer, &received, renewal_interval)));
-        let (buffer, pending, holdings) =
-            (Buffer::default(), VecDeque::new(), Arc::new(Mutex::new(holdings)));
-        Self { identity, buffer, pending, completed: 0, requests, commits: Vec::new(), holdings, io }
+        Self { identity, buffer: Buffer::default(), deferred, requests }
     }
 
     pub fn keep(&mut self, record: &KafkaRecord) -> Result<()> {
         self.buffer.push(record)?;
-        self.holdings.lock().on_record(self.buffer.size());
+        self.deferred.on_record(self.buffer.size());
         Ok(())
     }
 
     /// Returns all that the checkpoint must hold.
     pub fn seal(&mut self, checkpoint: CheckpointId) -> Vec<&PendingCommit> {
-        let mut holdings = self.holdings.lock();
-        holdings.on_snapshot();
-        self.pending.retain(|pending| pending.checkpoint > holdings.committed);
-        self.pending.extend(self.buffer.seal(&self.identity, checkpoint));
-        self.pending.iter().collect()
+        self.deferred.seal(self.buffer.seal(&self.identity, checkpoint))
     }
 
     pub fn complete(&mut self, completion: Completion) -> Result<()> {
-        let due = self.completed + 1..=completion.checkpoint;
-        self.completed = self.completed.max(completion.checkpoint);
-        let due = Vec::from_iter(self.pending.iter().filter(|it| due.contains(&it.checkpoint)).cloned());
-        if let Some(checkpoint) = due.last().map(|pending| pending.checkpoint) {
-            let (holdings, bytes) = (self.holdings.clone(), size_of_all(&due));
-            holdings.lock().on_completion(bytes);
+        self.deferred.complete(completion, |due| {
             let (reply, outcome) = oneshot::channel();
             _ = self.requests.send((due, reply));
-            self.commits.push(self.io.spawn_commit(async move {
+            async move {
                 // A thread that has ended is failing the task, with the real cause.
                 let Ok(outcome) = outcome.await else { return std::future::pending().await };
-                outcome.map(|()| holdings.lock().on_commit(checkpoint, bytes))
-            }));
-        }
-        self.commits.retain(|commit| !commit.has_succeeded());
-        if completion.last {
-            self.commits
-                .drain(..)
-                .try_for_each(|commit| self.io.wait("committing to Kafka", commit.success()))?;
-        }
-        Ok(())
+                outcome
+            }
+        })
     }
 }
 

@@ -3,7 +3,6 @@
 mod admission;
 mod at_least_once;
 mod exactly_once;
-mod holdings;
 mod incidents;
 pub(super) mod pending;
 mod producer;
@@ -18,6 +17,7 @@ use std::time::Duration;
 
 use super::KafkaProperties;
 use crate::api::Declaration;
+use crate::connectors::deferred::BUFFER_BYTES;
 use crate::graph::Code;
 use crate::{Record, Result, Sink};
 pub use record::KafkaRecord;
@@ -68,7 +68,7 @@ impl<F> KafkaSink<F> {
             properties,
             topic,
             transactional_id_prefix: None,
-            buffer_bytes: 4 << 20,
+            buffer_bytes: BUFFER_BYTES,
             marker_renewal_interval: MARKER_RENEWAL_INTERVAL,
         };
         Self { options, encode: Arc::new(encode) }

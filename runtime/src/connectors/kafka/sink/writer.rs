@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::admission::Admission;
 use super::at_least_once::AtLeastOnce;
 use super::exactly_once::ExactlyOnce;
-use super::holdings::Holdings;
 use super::incidents::Incidents;
 use super::pending::{Identity, PendingCommit};
 use super::producer::Producer;
@@ -17,6 +16,7 @@ use super::protocol::recover;
 use super::topic_rules::TopicRules;
 use super::transactions::{Connector, run};
 use super::{KafkaRecord, Options};
+use crate::connectors::deferred::Deferred;
 use crate::connectors::kafka::client::on_thread;
 use crate::control::Completion;
 use crate::state::ListEncoder;
@@ -65,9 +65,10 @@ impl<T, F> Writer<T, F> {
         });
         let delivery = match identity.zip(io.wait("recovering Kafka's transactions", recovery)?) {
             Some((identity, committer)) => {
-                let holdings = Holdings::new(options.buffer_bytes, &context.settings, io.clone());
+                let deferred =
+                    Deferred::new(options.buffer_bytes, &context.settings, "committing to Kafka", io.clone());
                 let interval = options.marker_renewal_interval;
-                Delivery::ExactlyOnce(ExactlyOnce::start(identity, committer, interval, holdings, io.clone()))
+                Delivery::ExactlyOnce(ExactlyOnce::start(identity, committer, interval, deferred, &io))
             }
             None => {
                 let (properties, topic) = (properties.clone(), options.topic.clone());

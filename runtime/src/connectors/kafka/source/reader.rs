@@ -198,6 +198,8 @@ impl<T: Record, F: Fn(&KafkaMessage<'_>) -> Result<T>> Reader<F> {
     }
 
     fn skip(&self, partition: &Partition, offset: i64, cause: Error) -> Result<()> {
+        // The function may have been waiting for another system, which says nothing of the message.
+        self.io.io.check()?;
         let error =
             cause.context(format_args!("cannot decode the message at offset {offset} of {partition}"));
         let Some(count) = &self.bad_records else { return Err(error) };

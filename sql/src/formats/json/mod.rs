@@ -1,10 +1,13 @@
 //! `json`. Only what the query needs is read: all else is passed over.
 
+mod usual;
+
 use ecow::EcoVec;
 use jiter::{Jiter, JiterError, JiterErrorType, NumberAny, NumberInt, Peek};
 use riffle::Result;
 use riffle::engine::Trouble;
 
+use self::usual::Label;
 use super::{Fields, misfit, row_from};
 use crate::connectors::{Options, Target};
 use crate::error::Checked;
@@ -34,6 +37,7 @@ enum Shape {
 
 struct Member {
     name: String,
+    label: Label,
     ty: Type,
     /// Unless it is passed over: its position, and how to read it.
     place: Option<(usize, Shape)>,
@@ -90,6 +94,11 @@ impl Json {
         Ok(Self { style, ignores_errors, needs_all_fields })
     }
 
+    /// Between a date and its time.
+    pub fn separator(&self) -> char {
+        self.style.separator
+    }
+
     pub fn reader(&self, targets: &[Target]) -> Reader {
         Reader { json: self.clone(), members: Members::of(targets) }
     }
@@ -123,6 +132,7 @@ impl Member {
         };
         Self {
             name: name.clone(),
+            label: Label::of(name),
             ty: ty.clone(),
             place: place.as_ref().map(|(position, need)| (*position, shape(need))),
         }
@@ -142,9 +152,26 @@ impl Members {
 }
 
 impl Reader {
-    /// A document is an object, or an array of them.
     #[inline]
     pub fn read(&self, bytes: &[u8], template: &[Value], rows: &mut Vec<Row>) -> Result<(), Trouble> {
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => self.read_text(text, template, rows),
+            Err(_) => self.read_any(bytes, template, rows),
+        }
+    }
+
+    #[inline]
+    pub fn read_text(&self, text: &str, template: &[Value], rows: &mut Vec<Row>) -> Result<(), Trouble> {
+        if usual::read(text, self, &mut rows.push_mut(row_from(template)).values).is_some() {
+            return Ok(());
+        }
+        rows.pop();
+        self.read_any(text.as_bytes(), template, rows)
+    }
+
+    /// A document is an object, or an array of them.
+    #[inline(never)]
+    fn read_any(&self, bytes: &[u8], template: &[Value], rows: &mut Vec<Row>) -> Result<(), Trouble> {
         self.document(bytes, rows, |document, rows| {
             let first = document.json.peek()?;
             let mut next = if first == Peek::Array { document.json.known_array()? } else { Some(first) };
@@ -239,8 +266,7 @@ impl Document<'_> {
         Ok(match (shape, peek) {
             (_, Peek::Null) => Some(self.json.known_null().map(|()| Value::Null)?),
             (Shape::Row(members), Peek::Object) => {
-                let mut fields =
-                    EcoVec::from_iter(std::iter::repeat_with(Value::default).take(members.0.len()));
+                let mut fields = EcoVec::from_elem(Value::Null, members.0.len());
                 self.fill(members, fields.make_mut())?;
                 Some(Value::List(fields))
             }

@@ -1,9 +1,15 @@
 //! `debezium-json`: each document is a change, with the row before and after it.
 
+mod logical;
+
+use std::sync::Arc;
+
 use jiter::{JiterError, Peek};
+use parking_lot::RwLock;
 use riffle::Result;
 use riffle::engine::Trouble;
 
+use self::logical::Schema;
 use super::Fields;
 use super::json::{self, Document, Json};
 use crate::connectors::{Metadata, Options, Target};
@@ -11,6 +17,7 @@ use crate::error::{Checked, shown};
 use crate::row::{Row, RowKind};
 use crate::types::{STRING, Type};
 use crate::value::Value;
+use crate::value::json::take_raw;
 
 /// Each key, with whether its member is in `source`, the member, and its type.
 const METADATA: [(&str, bool, &str, Type); 5] = [
@@ -32,6 +39,11 @@ pub(crate) struct Reader {
     has_schema: bool,
     /// As in `METADATA`, with its position.
     metadata: Vec<(bool, &'static str, usize)>,
+    /// The columns that are first read as text, each with its position.
+    encoded: Vec<(Target, usize)>,
+    options: Json,
+    /// The last, with its text. Each message repeats it.
+    schema: RwLock<(Vec<u8>, Arc<Schema>)>,
 }
 
 #[derive(Default)]
@@ -39,6 +51,7 @@ struct Change {
     before: Option<Row>,
     after: Option<Row>,
     op: Option<String>,
+    schema: Option<Arc<Schema>>,
     metadata: Vec<(usize, Value)>,
 }
 
@@ -58,8 +71,16 @@ impl Debezium {
         let find = |(key, position): &(String, usize)| {
             METADATA.iter().find(|it| it.0 == key).map(|it| (it.1, it.2, *position))
         };
+        let as_text = |it: &Target| Target {
+            ty: if logical::may_be_encoded(&it.ty) { STRING } else { it.ty.clone() },
+            ..it.clone()
+        };
+        let encoded = targets.iter().filter(|it| logical::may_be_encoded(&it.ty));
         Reader {
-            rows: self.json.reader(targets),
+            rows: self.json.reader(&Vec::from_iter(targets.iter().map(as_text))),
+            encoded: encoded.filter_map(|it| Some((it.clone(), it.place.as_ref()?.0))).collect(),
+            options: self.json.clone(),
+            schema: RwLock::default(),
             has_schema: self.has_schema,
             metadata: metadata.iter().filter_map(find).collect(),
         }
@@ -85,10 +106,10 @@ enum Level {
 impl Reader {
     pub fn read(&self, bytes: &[u8], template: &[Value], rows: &mut Vec<Row>) -> Result<(), Trouble> {
         let (mut change, level) = (None, if self.has_schema { Level::Envelope } else { Level::Change });
-        let outcome = self.rows.document(bytes, rows, |document, _| {
+        let mut outcome = self.rows.document(bytes, rows, |document, _| {
             self.object(document, level, template, change.insert(Change::default()))
         });
-        let Some(Change { before, after, op, metadata }) =
+        let Some(Change { before, after, op, schema, metadata }) =
             change.filter(|_| !matches!(outcome, Err(Trouble::Bad(_))))
         else {
             return outcome;
@@ -101,11 +122,47 @@ impl Reader {
             (Some(op), ..) => return Err(Trouble::Bad(format!("the change has the `op` `{}`, and no row for it", shown(op)))),
             (None, ..) => return Err(Trouble::Bad("the change has no `op`; `debezium-json.schema-include` says whether it is within a `payload`".into())),
         };
+        let first = rows.len();
         for (kind, mut row) in changes.into_iter().flatten() {
+            if let Err(why) = self.decode(&mut row.values, schema.as_deref()) {
+                if !self.options.ignores_errors {
+                    rows.truncate(first);
+                    return Err(Trouble::Bad(why));
+                }
+                outcome = Err(Trouble::Mended(why));
+            }
             metadata.iter().for_each(|(position, value)| row.values[*position] = value.clone());
             rows.push(Row { kind, ..row });
         }
         outcome
+    }
+
+    /// What does not fit becomes NULL, and the error is about the first of those.
+    fn decode(&self, values: &mut [Value], schema: Option<&Schema>) -> Result<(), String> {
+        let mut outcome = Ok(());
+        for (Target { name, ty, .. }, position) in &self.encoded {
+            if let Value::Text(text) = &values[*position] {
+                let converted = logical::convert(
+                    text,
+                    name,
+                    ty,
+                    schema.and_then(|it| it.of_column(name)),
+                    self.options.separator(),
+                );
+                values[*position] = Value::Null;
+                outcome = outcome.and(converted.map(|value| values[*position] = value));
+            }
+        }
+        outcome
+    }
+
+    fn schema_in(&self, text: &[u8]) -> Arc<Schema> {
+        let known = Some(self.schema.read()).filter(|it| it.0 == text).map(|it| it.1.clone());
+        known.unwrap_or_else(|| {
+            let schema = Arc::new(serde_json::from_slice(text).unwrap_or_default());
+            *self.schema.write() = (text.into(), Arc::clone(&schema));
+            schema
+        })
     }
 
     fn object(
@@ -123,6 +180,9 @@ impl Reader {
             match (level, key.as_str(), document.json.peek()?, self.metadata.iter().find(is_wanted)) {
                 (Level::Envelope, "payload", Peek::Object, _) => {
                     self.object(document, Level::Change, template, change)?
+                }
+                (Level::Envelope, "schema", Peek::Object, _) if !self.encoded.is_empty() => {
+                    change.schema = Some(self.schema_in(take_raw(&mut document.json, Peek::Object)?))
                 }
                 (Level::Change, "source", Peek::Object, _) if !self.metadata.is_empty() => {
                     self.object(document, Level::Source, template, change)?

@@ -13,7 +13,7 @@ pub(super) struct Holdings {
     open: usize,
     /// Those that wait for their checkpoint to complete.
     sealed: usize,
-    /// Those of completed checkpoints that Kafka does not have yet.
+    /// Those of completed checkpoints that are not yet written.
     committing: usize,
     pub committed: CheckpointId,
     buffer_bytes: usize,
@@ -51,8 +51,8 @@ impl Holdings {
         self.adjust();
     }
 
-    pub fn on_snapshot(&mut self) {
-        self.sealed += std::mem::take(&mut self.open);
+    pub fn on_snapshot(&mut self, bytes: usize) {
+        (self.open, self.sealed) = (0, self.sealed + bytes);
         self.has_requested_checkpoint = false;
         self.adjust();
     }
@@ -69,7 +69,7 @@ impl Holdings {
 
     fn adjust(&mut self) {
         let held = self.open + self.sealed + self.committing;
-        // One buffer may fill while another is on its way to Kafka.
+        // One buffer may fill while another is being written.
         let (is_full, is_too_much) = (self.open >= self.buffer_bytes, held / 2 >= self.buffer_bytes);
         if is_full && !std::mem::replace(&mut self.has_requested_checkpoint, true) {
             self.io.request_checkpoint();

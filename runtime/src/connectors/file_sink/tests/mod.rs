@@ -1,3 +1,5 @@
+mod rolling;
+
 use std::fs;
 use std::path::PathBuf;
 
