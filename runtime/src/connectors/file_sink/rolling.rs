@@ -74,6 +74,8 @@ impl Rolling {
         let io = context.io.clone();
         Ok(Pieces::open_if(policy.spans_checkpoints(), context)?.map(|pieces| {
             io.learn_of_stops();
+            // Restored pieces may be due already.
+            io.tick_at(Timestamp::MIN);
             Self { pieces, policy, is_restored: false, buckets: BTreeMap::new(), joining: None, io }
         }))
     }
