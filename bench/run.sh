@@ -45,4 +45,4 @@ e2e/postgres.sh install
 TMPDIR=$work unshare --map-root-user --net --uts sh -ec 'ip link set lo up; hostname localhost; exec "$@"' sh \
   "${CARGO_TARGET_DIR:-target}/release/riffle-bench" \
   --flink "$flink" --flink-lib "$work/lib" --flink-plugins "$work/plugins" \
-  --sql "$PWD/e2e/flink/nexmark" --postgres "$PWD/e2e/postgres.sh" "$@"
+  --sql "$PWD/e2e/flink/nexmark" --postgres "$PWD/e2e/postgres.sh" --certificates "$PWD/e2e/certificates.sh" "$@"

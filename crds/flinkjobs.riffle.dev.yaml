@@ -165,6 +165,14 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                  keepFailedPods:
+                    description: "How long a FAILED job keeps its pods, and with them its logs and its web page. Unset, it is an hour; `0s` releases them at once. So does `state: suspended`."
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration, such as 90s, 30m, 6h or 7d
+                      rule: self.matches('^([0-9]+ ?[a-zA-Z]+)+$')
                   parallelism:
                     default: 1
                     description: "The parallelism of operators that set none. `kubectl scale` sets it. An edit of only this rescales the job in place: it keeps its pods and its state, whatever the `upgradeMode`."
@@ -621,6 +629,24 @@ spec:
                     - size
                     type: object
                 type: object
+              tls:
+                description: >-
+                  If set, even to `{}`, every connection between the job's pods, and from the
+                  operator, is mutual TLS. The job's binary needs the cargo feature `tls`. A change is
+                  an upgrade.
+                nullable: true
+                properties:
+                  secretName:
+                    description: >-
+                      A Secret with `ca.crt`, `tls.crt` and `tls.key`. The certificate must be valid,
+                      as a server and as a client, for `NAME-jobmanager.NAMESPACE.svc`. Unset, the
+                      operator makes one for the job and renews it.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                type: object
               upgrade:
                 default:
                   preflight: true
@@ -941,6 +967,13 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              podsKeptUntil:
+                description: >-
+                  When the pods of a FAILED job are released, by `job.keepFailedPods`. Unset,
+                  there are none to release.
+                format: date-time
+                nullable: true
+                type: string
               regionCount:
                 description: The number of pipelined regions.
                 format: int64
@@ -1116,6 +1149,10 @@ spec:
                     description: "The revision at which its state begins: the first, a stateless upgrade, or a redeployed savepoint."
                     format: int64
                     type: integer
+                  tlsSecret:
+                    description: The Secret with its certificate, if it has TLS.
+                    nullable: true
+                    type: string
                 required:
                 - fromSavepoint
                 - number
@@ -1222,6 +1259,10 @@ spec:
                     description: "The revision at which its state begins: the first, a stateless upgrade, or a redeployed savepoint."
                     format: int64
                     type: integer
+                  tlsSecret:
+                    description: The Secret with its certificate, if it has TLS.
+                    nullable: true
+                    type: string
                 required:
                 - fromSavepoint
                 - number

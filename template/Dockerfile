@@ -3,7 +3,7 @@ FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo build --release --locked --features s3 && cp target/release/page-views /job
+    cargo build --release --locked --features s3,tls && cp target/release/page-views /job
 
 # It has glibc, OpenSSL and zlib for Kafka, and the root certificates that cloud storage needs.
 FROM gcr.io/distroless/cc-debian13

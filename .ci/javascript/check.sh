@@ -11,5 +11,5 @@ $tools/node_modules/.bin/eslint --config $tools/eslint.config.js --max-warnings 
 for file in "${files[@]}"; do
   [[ $file = *ts ]] || grep --quiet '^// @ts-check' "$file" || { echo "$file must begin with // @ts-check" >&2; exit 1; }
 done
-$tools/node_modules/.bin/tsc --noEmit --allowJs --strict --skipLibCheck --target es2022 --module es2022 \
+$tools/node_modules/.bin/tsc --noEmit --allowJs --strict --skipLibCheck --target es2024 --module es2022 \
   --moduleResolution bundler "${files[@]}"

@@ -57,6 +57,65 @@
       {{ $labels.task_name }} of {{ $labels.namespace }}/{{ $labels.job_name }} waits for the tasks after it
       {{ $value | humanizePercentage }} of the time.
 
+- alert: RiffleSourceLagGrowing
+  expr: |
+    sum by (namespace, job_name, operator_name) (flink_taskmanager_job_task_operator_pendingRecords) > 10000
+      and sum by (namespace, job_name, operator_name) (deriv(flink_taskmanager_job_task_operator_pendingRecords[5m])) > 0
+      and on (namespace, job_name) riffle_jobmanager_epoch
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: A job falls further behind.
+    description: >-
+      {{ $labels.operator_name }} of {{ $labels.namespace }}/{{ $labels.job_name }} has {{ $value | humanize }} records
+      to read, and their number grows.
+
+- alert: RiffleCheckpointWaiting
+  expr: max by (namespace, job_name, task_name) (riffle_jobmanager_task_checkpoint_wait_seconds) > 120
+  labels: {severity: warning}
+  annotations:
+    summary: A task holds a checkpoint up.
+    description: >-
+      A checkpoint of {{ $labels.namespace }}/{{ $labels.job_name }} has taken {{ $value | humanizeDuration }}, and
+      waits for {{ $labels.task_name }}.
+
+- alert: RiffleStateReadFromDisk
+  expr: |
+    (sum by (namespace, job_name, operator_name) (rate(riffle_taskmanager_state_lookups_total{outcome="miss"}[5m])) > 1000)
+      / sum by (namespace, job_name, operator_name) (rate(riffle_taskmanager_state_lookups_total[5m])) > 0.5
+      and on (namespace, job_name) rate(flink_taskmanager_job_task_accumulateBusyTimeMs[5m]) > 800
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: A busy job reads most of its state from disk.
+    description: >-
+      {{ $labels.operator_name }} of {{ $labels.namespace }}/{{ $labels.job_name }} misses its cache
+      {{ $value | humanizePercentage }} of the time.
+
+- alert: RiffleRescalingOften
+  expr: |
+    sum by (namespace, job_name) (increase(flink_jobmanager_job_numRescales[1h])) >= 10
+      and on (namespace, job_name) riffle_jobmanager_epoch
+  labels: {severity: warning}
+  annotations:
+    summary: A job keeps changing its parallelism.
+    description: "{{ $labels.namespace }}/{{ $labels.job_name }} has been rescaled ten times or more in an hour."
+
+# A decision stays the latest when its cause has gone, so the job must still be busy.
+- alert: RiffleAutoscalerCannotHelp
+  expr: |
+    max by (namespace, job_name, reason) (
+      label_join(label_join(
+        riffle_operator_job_parallelism{reason!~"Spec|ScaleUp|ScaleDown|ScalingAdvice"}
+          and on (job_id) rate(flink_taskmanager_job_task_accumulateBusyTimeMs[5m]) > 900,
+      "namespace", "", "resourcens"), "job_name", "", "resourcename")
+    )
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: A job is at its limit, and the autoscaler cannot raise that.
+    description: "{{ $labels.namespace }}/{{ $labels.job_name }} stays busy. The autoscaler says {{ $labels.reason }}."
+
 - alert: RiffleOperatorDown
   expr: absent(riffle_operator_leader{namespace="RELEASE_NAMESPACE"} == 1)
   for: 5m

@@ -116,6 +116,120 @@ tests:
               description: parse of a/slow waits for the tasks after it 80% of the time.
               runbook: docs/monitoring.md#rifflesustainedbackpressure
 
+  - name: lag that grows, but not a backlog that shrinks
+    interval: 1m
+    input_series:
+      - series: flink_taskmanager_job_task_operator_pendingRecords{namespace="a", job_name="behind", operator_name="clicks"}
+        values: 20000+1000x25
+      - series: flink_taskmanager_job_task_operator_pendingRecords{namespace="a", job_name="catching_up", operator_name="clicks"}
+        values: 900000-1000x25
+      - series: riffle_jobmanager_epoch{namespace="a", job_name="behind"}
+        values: 1x25
+      - series: riffle_jobmanager_epoch{namespace="a", job_name="catching_up"}
+        values: 1x25
+    alert_rule_test:
+      - {eval_time: 14m, alertname: RiffleSourceLagGrowing}
+      - eval_time: 20m
+        alertname: RiffleSourceLagGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, job_name: behind, operator_name: clicks}
+            exp_annotations:
+              summary: A job falls further behind.
+              description: clicks of a/behind has 40k records to read, and their number grows.
+              runbook: docs/monitoring.md#rifflesourcelaggrowing
+
+  - name: one checkpoint that waits long, but not many that wait a little
+    interval: 1m
+    input_series:
+      - series: riffle_jobmanager_task_checkpoint_wait_seconds{namespace="a", job_name="hung", task_name="parse"}
+        values: 0+60x5
+      - series: riffle_jobmanager_task_checkpoint_wait_seconds{namespace="a", job_name="slow", task_name="parse"}
+        values: 30x5
+    alert_rule_test:
+      - {eval_time: 2m, alertname: RiffleCheckpointWaiting}
+      - eval_time: 3m
+        alertname: RiffleCheckpointWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, job_name: hung, task_name: parse}
+            exp_annotations:
+              summary: A task holds a checkpoint up.
+              description: A checkpoint of a/hung has taken 3m 0s, and waits for parse.
+              runbook: docs/monitoring.md#rifflecheckpointwaiting
+
+  - name: cache misses that keep a job busy, but not those that it has the time for
+    interval: 1m
+    input_series:
+      - series: riffle_taskmanager_state_lookups_total{namespace="a", job_name="busy", operator_name="clicks", outcome="miss"}
+        values: 0+180000x25
+      - series: riffle_taskmanager_state_lookups_total{namespace="a", job_name="busy", operator_name="clicks", outcome="hit"}
+        values: 0+60000x25
+      - series: flink_taskmanager_job_task_accumulateBusyTimeMs{namespace="a", job_name="busy"}
+        values: 0+57000x25
+      - series: riffle_taskmanager_state_lookups_total{namespace="a", job_name="calm", operator_name="clicks", outcome="miss"}
+        values: 0+180000x25
+      - series: riffle_taskmanager_state_lookups_total{namespace="a", job_name="calm", operator_name="clicks", outcome="hit"}
+        values: 0+60000x25
+      - series: flink_taskmanager_job_task_accumulateBusyTimeMs{namespace="a", job_name="calm"}
+        values: 0+6000x25
+    alert_rule_test:
+      - {eval_time: 14m, alertname: RiffleStateReadFromDisk}
+      - eval_time: 22m
+        alertname: RiffleStateReadFromDisk
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, job_name: busy, operator_name: clicks}
+            exp_annotations:
+              summary: A busy job reads most of its state from disk.
+              description: clicks of a/busy misses its cache 75% of the time.
+              runbook: docs/monitoring.md#rifflestatereadfromdisk
+
+  - name: many rescales in an hour, but not many in a long life
+    interval: 1m
+    input_series:
+      - series: flink_jobmanager_job_numRescales{namespace="a", job_name="restless"}
+        values: 0+1x20
+      - series: flink_jobmanager_job_numRescales{namespace="a", job_name="old"}
+        values: 50x20
+      - series: riffle_jobmanager_epoch{namespace="a", job_name="restless"}
+        values: 1x20
+      - series: riffle_jobmanager_epoch{namespace="a", job_name="old"}
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RiffleRescalingOften}
+      - eval_time: 15m
+        alertname: RiffleRescalingOften
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, job_name: restless}
+            exp_annotations:
+              summary: A job keeps changing its parallelism.
+              description: a/restless has been rescaled ten times or more in an hour.
+              runbook: docs/monitoring.md#rifflerescalingoften
+
+  - name: an autoscaler at its limit, but not once the load has gone, nor after a step that it could take
+    interval: 1m
+    input_series:
+      - series: riffle_operator_job_parallelism{namespace="riffle-system", resourcens="a", resourcename="skewed", job_id="1", reason="HotKey"}
+        values: 8x25
+      - series: flink_taskmanager_job_task_accumulateBusyTimeMs{job_id="1"}
+        values: 0+59000x25
+      - series: riffle_operator_job_parallelism{namespace="riffle-system", resourcens="a", resourcename="calm", job_id="2", reason="ScalingLimited"}
+        values: 8x25
+      - series: flink_taskmanager_job_task_accumulateBusyTimeMs{job_id="2"}
+        values: 0+6000x25
+      - series: riffle_operator_job_parallelism{namespace="riffle-system", resourcens="a", resourcename="growing", job_id="3", reason="ScaleUp"}
+        values: 8x25
+      - series: flink_taskmanager_job_task_accumulateBusyTimeMs{job_id="3"}
+        values: 0+59000x25
+    alert_rule_test:
+      - {eval_time: 14m, alertname: RiffleAutoscalerCannotHelp}
+      - eval_time: 22m
+        alertname: RiffleAutoscalerCannotHelp
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, job_name: skewed, reason: HotKey}
+            exp_annotations:
+              summary: A job is at its limit, and the autoscaler cannot raise that.
+              description: a/skewed stays busy. The autoscaler says HotKey.
+              runbook: docs/monitoring.md#riffleautoscalercannothelp
+
   - name: no leader, although a replica stands by and another installation has one
     interval: 1m
     input_series:

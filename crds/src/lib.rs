@@ -29,7 +29,7 @@ pub use snapshot::{
 };
 pub use spec::{
     FlinkJob, FlinkJobSpec, FreeForm, JobManagerSpec, JobSpec, JournalVolume, NetworkPolicySpec, StateVolume,
-    TaskManagerSpec,
+    TaskManagerSpec, TlsSpec,
 };
 pub use status::{
     Autoscaler, AutoscalerCeiling, AutoscalerDecision, Checkpoint, Failure, FlinkJobStatus,

@@ -14,6 +14,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::savepoints::duration_rule;
 use crate::status::FlinkJobStatus;
 use crate::upgrade::{DesiredState, UpgradeMode, UpgradePolicy};
 
@@ -100,6 +101,22 @@ pub struct FlinkJobSpec {
     /// `allowFrom`. A change restarts nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicySpec>,
+    /// If set, even to `{}`, every connection between the job's pods, and from the operator, is mutual TLS. The
+    /// job's binary needs the cargo feature `tls`. A change is an upgrade.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<TlsSpec>,
+}
+
+/// Where the job's certificate comes from.
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TlsSpec {
+    /// A Secret with `ca.crt`, `tls.crt` and `tls.key`. The certificate must be valid, as a server and as a client,
+    /// for `NAME-jobmanager.NAMESPACE.svc`. Unset, the operator makes one for the job and renews it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub secret_name: Option<String>,
 }
 
 /// Who else may reach the job's pods.
@@ -113,7 +130,7 @@ pub struct NetworkPolicySpec {
 }
 
 /// The job's arguments, parallelism and state.
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct JobSpec {
@@ -150,6 +167,12 @@ pub struct JobSpec {
     /// written since that savepoint is written again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub savepoint_redeploy_nonce: Option<i64>,
+    /// How long a FAILED job keeps its pods, and with them its logs and its web page. Unset, it is an hour; `0s`
+    /// releases them at once. So does `state: suspended`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = duration_rule())]
+    pub keep_failed_pods: Option<String>,
 }
 
 fn default_parallelism() -> i32 {
@@ -167,6 +190,7 @@ impl Default for JobSpec {
             allow_non_restored_state: false,
             initial_savepoint_path: None,
             savepoint_redeploy_nonce: None,
+            keep_failed_pods: None,
         }
     }
 }

@@ -37,6 +37,9 @@ pub struct FlinkJobStatus {
     /// The job as a whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job_status: Option<JobStatus>,
+    /// When the pods of a FAILED job are released, by `job.keepFailedPods`. Unset, there are none to release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods_kept_until: Option<Time>,
     /// The JobManager's pod: READY, DEPLOYED_NOT_READY, DEPLOYING, MISSING or ERROR.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job_manager_deployment_status: Option<JobManagerDeploymentStatus>,
@@ -152,6 +155,9 @@ pub struct Revision {
     /// Its image, if the spec names none. A revision keeps it, so a newer chart restarts no job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_image: Option<String>,
+    /// The Secret with its certificate, if it has TLS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls_secret: Option<String>,
 }
 
 /// The job as a whole.

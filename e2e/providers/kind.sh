@@ -19,6 +19,9 @@ up() {
   sed "s|@VOLUMES@|$STATE/volumes|g; s|@PROVIDERS@|${SELF%/*}|" "${SELF%.sh}.yaml" |
     kind create cluster --name $NAME --config - --wait 5m
   kubectl wait --for=condition=Ready --timeout=5m nodes --all
+  for worker in $NAME-worker $NAME-worker2; do
+    node "$worker" sh -ec 'apt-get update -qq; apt-get install -y -qq tcpdump' </dev/null
+  done
 }
 
 down() {

@@ -23,7 +23,7 @@ check_host() {
 install() {
   check_host
   "$E2E/install.sh" debian containerd runc containernetworking-plugins buildah busybox-static catatonit \
-    iproute2 iptables nftables conntrack openssl procps ca-certificates
+    iproute2 iptables nftables conntrack openssl procps ca-certificates tcpdump
   "$E2E/install.sh" conda "$TOOLS" coredns \
     kubernetes-{server,node,client}=1.34.3 kubernetes-helm=4.2.0 etcd=3.4.16 coredns=1.8.4
 }

@@ -2,7 +2,7 @@
 
 use crate::namespace::Namespace;
 use crate::operator::OPERATOR_NAMESPACE;
-use crate::shell::run;
+use crate::shell::{eventually, run};
 
 const DROP_EVERYTHING: &str = "table inet partition {
     chain arriving { type filter hook input priority 0; policy drop; }
@@ -68,6 +68,21 @@ impl<'a> Container<'a> {
         let outcome =
             self.namespace.try_kubectl(&["exec", &self.pod, "--", "/bin/busybox", "sh", "-c", fill], "");
         eprintln!("filling the memory of {} ended with {outcome:?}", self.pod);
+    }
+
+    /// All packets to and from its pod while `work` is done, as tcpdump saves them. It needs that on the node.
+    pub fn capture(&self, work: impl FnOnce()) -> Vec<u8> {
+        const START: &str = r#"nsenter -t "$0" -n tcpdump -i eth0 --immediate-mode -U -Z root -w "$1" >"$1.log" 2>&1 & echo $!"#;
+        let (pid, file) = (self.pid().expect("the container runs"), self.namespace.data.join(&self.id));
+        let says =
+            |words| std::fs::read_to_string(file.with_extension("log")).is_ok_and(|it| it.contains(words));
+        // It also ends with the pod's interface.
+        let tcpdump = self.on_node(&["sh", "-c", START, &pid, &file.to_string_lossy()], "");
+        eventually("tcpdump listens", || says("listening on"));
+        work();
+        self.on_node(&["kill", &tcpdump], "");
+        eventually("tcpdump has ended", || says("packets captured"));
+        std::fs::read(file).expect("tcpdump has saved nothing")
     }
 
     /// The resident memory of its process.

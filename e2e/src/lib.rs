@@ -4,6 +4,7 @@
 //! then prints its jobs, Events and logs.
 
 mod backup;
+mod browser;
 mod cluster;
 #[cfg(all(doctest, feature = "connectors"))]
 mod docs;
@@ -22,6 +23,7 @@ mod shell;
 mod test_job;
 
 pub use backup::Backup;
+pub use browser::Browser;
 pub use cluster::{Cluster, EXAMPLES_IMAGE, Undo};
 pub use faults::Container;
 pub use job::{Job, Status};
@@ -32,5 +34,5 @@ pub use operator::{OPERATOR_NAMESPACE, Request};
 pub use prometheus::Prometheus;
 pub use s3::S3Server;
 pub use sequence::Sequence;
-pub use shell::{eventually, repository, run};
+pub use shell::{Listener, eventually, repository, run};
 pub use test_job::TestJob;

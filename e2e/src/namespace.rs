@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, EXAMPLES_IMAGE, Turn, create_namespace};
 use crate::job::Job;
-use crate::shell::{merge, repository, run, try_run};
+use crate::shell::{Listener, merge, repository, run, try_run};
 
 /// A namespace with a shared volume. It is deleted when dropped, after a failure with a dump of what it held.
 pub struct Namespace {
@@ -83,6 +83,13 @@ impl Namespace {
     pub fn as_root(&self, command: &[&str]) {
         let args = [&["node", &self.cluster.safe_node], command].concat();
         self.cluster.provider(&args, "").expect("a command on the node failed");
+    }
+
+    /// Runs `kubectl port-forward` to a port of `target`, such as `service/NAME`.
+    pub fn port_forward(&self, target: &str, port: u16) -> Listener {
+        let mut command = std::process::Command::new("kubectl");
+        command.args(["-n", &self.name, "port-forward", "--address=127.0.0.1", target, &format!(":{port}")]);
+        Listener::start(&mut command, "Forwarding from 127.0.0.1:")
     }
 
     /// Watches a FlinkJob that exists.

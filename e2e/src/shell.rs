@@ -1,7 +1,8 @@
 //! Runs programs, and waits for conditions.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -35,6 +36,34 @@ pub fn try_run(command: &[&str], input: &str) -> Result<String> {
 #[track_caller]
 pub fn run(command: &[&str]) -> String {
     try_run(command, "").expect("a command failed")
+}
+
+/// A program that listens on loopback until this is dropped.
+pub struct Listener {
+    /// Where it listens.
+    pub address: SocketAddr,
+    child: Child,
+}
+
+impl Listener {
+    /// Waits until it has printed its port, after `mark`.
+    pub(crate) fn start(command: &mut Command, mark: &str) -> Self {
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("the program starts");
+        let mut listener = Self { address: (Ipv4Addr::LOCALHOST, 0).into(), child };
+        let output = listener.child.stdout.take().expect("the output is piped");
+        let mut lines = BufReader::new(output).lines().map_while(Result::ok);
+        let port = lines.find_map(|line| line.split_once(mark)?.1.split(['.', ' ']).next()?.parse().ok());
+        listener.address.set_port(port.expect("the program has ended without listening"));
+        std::thread::spawn(move || lines.count());
+        listener
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
 }
 
 /// Waits until `probe` is true.

@@ -27,7 +27,6 @@ pub type GuardedJob = DeserializeGuard<FlinkJob>;
 /// What all reconciles share.
 pub struct Context {
     pub client: Client,
-    pub http: reqwest::Client,
     pub caches: Caches,
     pub scope: Scope,
     pub pod_options: PodOptions,

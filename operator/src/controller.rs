@@ -4,7 +4,6 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
 use futures::channel::mpsc;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
@@ -21,7 +20,6 @@ use crate::caches::{self, Caches, Scope};
 use crate::children::PodOptions;
 use crate::context::{Context, GuardedJob, Reconcile, in_time};
 use crate::decide::decide;
-use crate::follower::http_client;
 use crate::memory::Memories;
 use crate::names::{self, JOB_ANNOTATION, MANAGED_BY_LABEL, Names, OPERATOR};
 use crate::{metrics, snapshots};
@@ -57,8 +55,7 @@ pub async fn run(client: Client, scope: Scope, pod_options: PodOptions) -> anyho
         network_policies: watches.add(|_| ()),
     };
     let triggers = stream::select(stream::select_all(watches.triggers), woken);
-    let http = http_client().context("cannot make an HTTP client")?;
-    let context = Arc::new(Context { client, http, caches, scope, pod_options, memories, wake_ups });
+    let context = Arc::new(Context { client, caches, scope, pod_options, memories, wake_ups });
     let reconciles = Controller::for_stream(job_events.map(Ok).applied_objects(), jobs)
         .reconcile_on(triggers)
         .run(reconcile, |_, never, _| match *never {}, context.clone());

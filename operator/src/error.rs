@@ -18,6 +18,12 @@ pub enum Error {
     /// The operating system gave no random bytes.
     #[error("cannot make a token: the system's random number generator failed")]
     NoRandomness,
+    /// The same, or a name that no certificate can have.
+    #[error("cannot make a certificate: {0}")]
+    NoCertificate(#[from] rcgen::Error),
+    /// The job's certificate cannot be used, so its JobManager cannot be reached.
+    #[error("{0}")]
+    NoClient(String),
     /// The API server is slow or away.
     #[error("the API server did not answer in time")]
     Timeout,

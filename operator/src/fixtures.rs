@@ -75,6 +75,8 @@ pub fn observation(spec: Value) -> Observation {
         token: Token(TOKEN.into()),
         pod_options: crate::children::PodOptions { omit_user_ids: false, sql_image: "sql:1".into() },
         is_token_refused: false,
+        certificate: None,
+        tls_flaw: None,
         children: Vec::new(),
         earlier_jobs: EarlierJobs::default(),
         deployments: Vec::new(),

@@ -11,13 +11,15 @@ use riffle_protocol::api::{
     ParallelismRequest, READY_PATH, SNAPSHOTS_PATH, STATUS_PATH, SnapshotRequest, StatusQuery,
 };
 use riffle_protocol::ids::Epoch;
+use riffle_protocol::port::IDLE_TIMEOUT;
+use riffle_protocol::tls::{Pem, Tls};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use crate::children::Token;
-use crate::job_manager::{Contact, Target};
+use crate::job_manager::{Contact, Target, TargetTls};
 use crate::observation::LOADS_PER_WINDOW;
 
 /// How long a JobManager may take over a request that does not wait.
@@ -28,10 +30,19 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// A JobManager is a user's program, and must not be able to exhaust the operator's memory.
 const MAX_STATUS_BYTES: usize = 8 << 20;
 
-/// The client for JobManagers. It goes nowhere but to the pod that it is asked for.
-pub fn http_client() -> reqwest::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    builder.connect_timeout(Duration::from_secs(2)).build()
+/// The client for a JobManager. It goes nowhere but to that pod, and with TLS it needs `pem`.
+pub fn http_client(target: &Target, pem: Option<&Pem>) -> Result<Client, String> {
+    let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    let builder = builder.connect_timeout(Duration::from_secs(2)).pool_idle_timeout(IDLE_TIMEOUT / 2);
+    let builder = match &target.tls {
+        None => builder.tls_certs_only([]),
+        Some(TargetTls { secret, name }) => {
+            let pem = pem.ok_or_else(|| format!("Secret {secret} has no certificate to reach it with"))?;
+            let tls = Tls::new(pem, name).map_err(|why| format!("in Secret {secret}, {why}"))?;
+            builder.tls_backend_preconfigured(tls.client_config()).resolve(name, target.address)
+        }
+    };
+    builder.build().map_err(|error| format!("cannot make an HTTP client: {error}"))
 }
 
 /// What to send to a JobManager. It includes the epoch, so that a new JobManager is sent the same again.
@@ -47,6 +58,7 @@ struct Outbox {
 /// Follows a JobManager until it is dropped.
 pub struct Follower {
     pub target: Target,
+    pub pem: Option<Pem>,
     contact: watch::Receiver<Contact>,
     outbox: watch::Sender<Option<Outbox>>,
     token_refused: watch::Receiver<bool>,
@@ -58,11 +70,12 @@ pub struct Follower {
 impl Follower {
     /// `changed` is awaited after each change of [`Self::contact`], [`Self::loads`] and [`Self::is_token_refused`].
     pub fn start<F: Future<Output = ()> + Send>(
-        http: Client,
         target: Target,
+        pem: Option<Pem>,
         initial: Contact,
         changed: impl Fn() -> F + Send + Sync + 'static,
-    ) -> Self {
+    ) -> Result<Self, String> {
+        let http = http_client(&target, pem.as_ref())?;
         let (contact_sender, contact) = watch::channel(initial);
         let (outbox, outbox_receiver) = watch::channel(None);
         let (refusals, token_refused) = watch::channel(false);
@@ -76,7 +89,7 @@ impl Follower {
                 measure(&http, &pod, interval, measured, &changed)
             );
         });
-        Self { target, contact, outbox, token_refused, load_interval, loads, task }
+        Ok(Self { target, pem, contact, outbox, token_refused, load_interval, loads, task })
     }
 
     pub fn contact(&self) -> Contact {
@@ -154,7 +167,7 @@ async fn measure<F: Future<Output = ()>>(
     changed: impl Fn() -> F,
 ) {
     while let Ok(Some(pause)) = interval.wait_for(Option::is_some).await.map(|pause| *pause) {
-        let request = http.get(format!("http://{}{LOAD_PATH}", target.address)).timeout(ANSWER_TIMEOUT);
+        let request = http.get(target.url(LOAD_PATH)).timeout(ANSWER_TIMEOUT);
         if let Ok(load) = read_json(request, target).await {
             loads.send_modify(|loads| {
                 loads.drain(..loads.len().saturating_sub(2 * LOADS_PER_WINDOW as usize));
@@ -171,7 +184,7 @@ async fn measure<F: Future<Output = ()>>(
 
 pub async fn fetch(http: &Client, target: &Target, query: StatusQuery) -> Result<JobStatus, String> {
     let wait = Duration::from_secs(if query.version.is_some() { LONG_POLL_SECONDS } else { 0 });
-    let request = http.get(format!("http://{}{STATUS_PATH}", target.address)).query(&query);
+    let request = http.get(target.url(STATUS_PATH)).query(&query);
     let status: JobStatus = read_json(request.timeout(wait + ANSWER_TIMEOUT), target).await?;
     // Another job's pod may have been given the address.
     if status.job_id == target.job_id { Ok(status) } else { Err("answers for another job".to_owned()) }
@@ -180,7 +193,8 @@ pub async fn fetch(http: &Client, target: &Target, query: StatusQuery) -> Result
 async fn read_json<T: DeserializeOwned>(request: RequestBuilder, target: &Target) -> Result<T, String> {
     let silent = |error: reqwest::Error| {
         tracing::debug!(pod = target.pod, ?error, "no answer");
-        format!("does not answer on port {}", target.address.port())
+        let how = target.tls.as_ref().map(|tls| format!(" with the certificate in Secret {}", tls.secret));
+        format!("does not answer on port {}{}", target.address.port(), how.unwrap_or_default())
     };
     let mut response = request.send().await.map_err(silent)?;
     if !response.status().is_success() {
@@ -209,7 +223,7 @@ async fn deliver<F: Future<Output = ()>>(
         else {
             continue;
         };
-        let post = |path| http.post(format!("http://{}{path}", target.address)).bearer_auth(&token.0);
+        let post = |path| http.post(target.url(path)).bearer_auth(&token.0);
         // Status needs no token, so a wrong one would show only once it matters. This request changes nothing.
         let Ok(answer) = post(READY_PATH).timeout(ANSWER_TIMEOUT).send().await else {
             sleep(RETRY_PAUSE * 4).await;
@@ -257,7 +271,12 @@ mod tests {
 
     async fn first_contact(body: String) -> Contact {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let target = Target { pod: "p".into(), address: listener.local_addr().unwrap(), job_id: UID.into() };
+        let target = Target {
+            pod: "p".into(),
+            address: listener.local_addr().unwrap(),
+            job_id: UID.into(),
+            tls: None,
+        };
         let routes = axum::Router::new().route(STATUS_PATH, get(move || async move { body }));
         tokio::spawn(async { axum::serve(listener, routes).await });
         let (sender, mut changes) = mpsc::unbounded_channel();
@@ -266,8 +285,7 @@ mod tests {
             std::future::ready(())
         };
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let http = http_client().unwrap();
-        let follower = Follower::start(http, target, Contact::Pending, changed);
+        let follower = Follower::start(target, None, Contact::Pending, changed).unwrap();
         changes.recv().await;
         follower.contact()
     }
@@ -275,7 +293,12 @@ mod tests {
     #[tokio::test]
     async fn a_refused_token_is_found_before_anything_needs_it() {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let target = Target { pod: "p".into(), address: listener.local_addr().unwrap(), job_id: UID.into() };
+        let target = Target {
+            pod: "p".into(),
+            address: listener.local_addr().unwrap(),
+            job_id: UID.into(),
+            tls: None,
+        };
         let guard = |headers: axum::http::HeaderMap| async move {
             match headers["authorization"] == "Bearer right" {
                 true => StatusCode::METHOD_NOT_ALLOWED,
@@ -285,8 +308,8 @@ mod tests {
         let routes = axum::Router::new().route(READY_PATH, axum::routing::post(guard));
         tokio::spawn(async { axum::serve(listener, routes).await });
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let http = http_client().unwrap();
-        let mut follower = Follower::start(http, target, Contact::Pending, || std::future::ready(()));
+        let mut follower =
+            Follower::start(target, None, Contact::Pending, || std::future::ready(())).unwrap();
         for (token, is_refused) in [("wrong", true), ("right", false)] {
             follower.report(1, &Token(token.into()), Vec::new(), None, None);
             let verdict = follower.token_refused.wait_for(|refused| *refused == is_refused);

@@ -3,12 +3,13 @@
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
+use riffle_protocol::port::Port;
 use tokio::net::TcpListener;
 
 use crate::caches::Scope;
 
 /// Serves `/healthz` and `/readyz`. Liveness ignores the API server: a restart would not bring it back.
-pub async fn serve(listener: TcpListener, scopes: Vec<Scope>) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, scopes: Vec<Scope>) {
     let ready = move || async move {
         match scopes.iter().flat_map(Scope::unlisted).collect::<Vec<_>>().as_slice() {
             [] => (StatusCode::OK, "ok".to_owned()),
@@ -16,5 +17,5 @@ pub async fn serve(listener: TcpListener, scopes: Vec<Scope>) -> std::io::Result
         }
     };
     let routes = Router::new().route("/healthz", get(|| async { "ok" })).route("/readyz", get(ready));
-    axum::serve(listener, routes).await
+    Port::new(listener).serve_plain(routes).await;
 }

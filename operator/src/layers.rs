@@ -16,7 +16,7 @@ const CRATE: Layers = &[
     &["decide"],
     &["observation", "decision"],
     &["children", "job_manager"],
-    &["spec", "pods"],
+    &["certificate", "spec", "pods"],
     &["error", "names", "notice", "ports", "status"],
 ];
 const SNAPSHOTS: Layers = &[

@@ -14,6 +14,7 @@
 
 mod apply;
 mod caches;
+mod certificate;
 mod children;
 mod context;
 mod controller;
@@ -45,7 +46,7 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::{Parser, ValueEnum};
 use futures::future::try_join_all;
 use tokio::net::TcpListener;
@@ -123,8 +124,8 @@ async fn main() -> anyhow::Result<()> {
     // Every step is idempotent, so there is nothing to finish before exiting.
     let result = tokio::select! {
         result = operate(&client, &scopes, &options.pods, elector.as_mut()) => result,
-        result = health::serve(probes, probed) => result.context("the health endpoint failed"),
-        result = metrics::serve(scrapes) => result.context("the metrics endpoint failed"),
+        () = health::serve(probes, probed) => Err(anyhow!("the health endpoint stopped")),
+        () = metrics::serve(scrapes) => Err(anyhow!("the metrics endpoint stopped")),
         _ = terminate.recv() => Ok(()),
         _ = tokio::signal::ctrl_c() => Ok(()),
     };

@@ -9,7 +9,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use riffle_crds::FlinkJobSpec;
 use riffle_protocol::ids::TaskManagerId;
+use riffle_protocol::tls::Pem;
 
+use crate::certificate::Certificate;
 use crate::children::{Kind, Token};
 use crate::follower::Follower;
 use crate::names::{self, JOB_UID_LABEL};
@@ -62,6 +64,16 @@ pub struct Tombstone {
     pub since: Instant,
 }
 
+/// A Secret that should hold a certificate for the job, as it was last read or written.
+pub struct TlsSecret {
+    pub seen: Instant,
+    pub stored: Option<Certificate>,
+    /// Why that cannot be used.
+    pub flaw: Option<String>,
+    /// The latest that could.
+    pub pem: Option<Pem>,
+}
+
 /// What one reconcile leaves for the next.
 pub struct Notes {
     pub follower: Option<Follower>,
@@ -74,6 +86,10 @@ pub struct Notes {
     pub secret_seen: Option<Instant>,
     /// The copy for pods that has been seen to exist since the Secret was last read.
     pub pod_secret_seen: Option<String>,
+    /// Those of the edited spec and of the deployed revision, by name.
+    pub tls_secrets: HashMap<String, TlsSecret>,
+    /// What the operator's own Secret should hold.
+    pub certificate: Option<Certificate>,
     /// When each lost TaskManager was first listed as such, in unbroken contact with the JobManager.
     pub lost_since: HashMap<TaskManagerId, Timestamp>,
     /// A generation whose children the API server rejected in a dry run, and why.
@@ -102,6 +118,8 @@ impl Default for Notes {
             token: None,
             secret_seen: None,
             pod_secret_seen: None,
+            tls_secrets: HashMap::new(),
+            certificate: None,
             lost_since: HashMap::new(),
             rejected_spec: None,
             refusal: None,

@@ -15,6 +15,7 @@ use prometheus::{
     register_int_counter_vec,
 };
 use riffle_crds::FlinkJob;
+use riffle_protocol::port::Port;
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -26,6 +27,8 @@ const LATENCY_BUCKETS: [f64; 11] = [0.001, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1
 const ERROR_KINDS: [&str; 4] = ["stale", "refused", "timeout", "other"];
 /// The first two are those of Apache's operator. `namespace` would collide with the label of this pod's own.
 const JOB_LABELS: [&str; 5] = ["resourcens", "resourcename", "lifecycle_state", "state", "reason"];
+/// `job_id` is as in the job's own metrics, whose `job_name` need not be the FlinkJob's.
+const DECISION_LABELS: [&str; 4] = ["resourcens", "resourcename", "job_id", "reason"];
 
 /// The cache of each scope in which this replica works.
 static WORKING_ON: Mutex<Vec<Weak<Jobs>>> = Mutex::new(Vec::new());
@@ -97,12 +100,12 @@ pub fn work_on(jobs: Jobs) -> Arc<Jobs> {
     jobs
 }
 
-pub async fn serve(listener: TcpListener) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener) {
     let scrape = || async {
         let text = scrape().map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
         ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
     };
-    axum::serve(listener, Router::new().route("/metrics", get(scrape))).await
+    Port::new(listener).serve_plain(Router::new().route("/metrics", get(scrape))).await;
 }
 
 /// Jobs are listed afresh for each scrape, so a deleted one leaves no series behind.
@@ -117,12 +120,18 @@ fn gather(caches: &[Arc<Jobs>]) -> prometheus::Result<Vec<MetricFamily>> {
         IntGauge::new("riffle_operator_leader", "1 while this replica works, and 0 while it stands by")?;
     leader.set((!caches.is_empty()).into());
     let info = IntGaugeVec::new(Opts::new("riffle_operator_job_info", "1 for each FlinkJob"), &JOB_LABELS)?;
+    let help = "The parallelism that the autoscaler last chose or advised, or else the spec's";
+    let decisions = IntGaugeVec::new(Opts::new("riffle_operator_job_parallelism", help), &DECISION_LABELS)?;
     for job in caches.iter().flat_map(|jobs| jobs.state()) {
-        job.0.iter().for_each(|job| info.with_label_values(&describe(job)).set(1));
+        let Ok(job) = &job.0 else { continue };
+        info.with_label_values(&describe(job)).set(1);
+        let (labels, parallelism) = latest_decision(job);
+        decisions.with_label_values(&labels).set(parallelism.into());
     }
     let present = Registry::new();
     present.register(Box::new(leader))?;
     present.register(Box::new(info))?;
+    present.register(Box::new(decisions))?;
     Ok([prometheus::gather(), present.gather()].concat())
 }
 
@@ -137,6 +146,13 @@ fn describe(job: &FlinkJob) -> [String; 5] {
         status.and_then(|status| Some(status.job_status.as_ref()?.state.clone())).unwrap_or_default(),
         ready.map(|ready| ready.reason.clone()).unwrap_or_default(),
     ]
+}
+
+fn latest_decision(job: &FlinkJob) -> ([String; 4], i32) {
+    let decision = job.status.as_ref().and_then(|status| status.autoscaler.as_ref()?.decisions.last());
+    let (reason, parallelism) = decision.map_or(("Spec", job.spec.job.parallelism), |it| (&it.reason, it.to));
+    let id = job.uid().unwrap_or_default().replace('-', "");
+    ([job.namespace().unwrap_or_default(), job.name_any(), id, reason.to_owned()], parallelism)
 }
 
 #[cfg(test)]
@@ -182,6 +198,21 @@ mod tests {
         for metric in released.lines().filter(|it| cfg!(target_os = "linux") || !it.starts_with("process_")) {
             assert!(served.iter().any(|it| it == metric), "`{metric}` is not in {served:#?}");
         }
+    }
+
+    #[test]
+    fn the_autoscaler_s_latest_decision_takes_the_place_of_the_spec() {
+        let mut job = job(json!({"job": {"parallelism": 3}}));
+        let shown = |job: &FlinkJob| {
+            let ([.., reason], parallelism) = latest_decision(job);
+            format!("{reason} {parallelism}")
+        };
+        assert_eq!(shown(&job), "Spec 3");
+        let decision = |reason, to| json!({"reason": reason, "from": 3, "to": to, "message": ""});
+        let decisions = [decision("ScaleUp", 4), decision("ScalingLimited", 9)];
+        let autoscaler = json!({"parallelism": 4, "specParallelism": 3, "decisions": decisions});
+        job.status = serde_json::from_value(json!({ "autoscaler": autoscaler })).unwrap();
+        assert_eq!(shown(&job), "ScalingLimited 9");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use riffle_crds::FlinkJob;
+use riffle_crds::{FlinkJob, FlinkJobSpec};
 use riffle_protocol::env;
 
 /// The field manager, the source of Events, and the value of [`MANAGED_BY_LABEL`].
@@ -109,6 +109,21 @@ impl Names {
     /// The copy of the token that pods read. A kubelet may serve a cached Secret, so no name gets two tokens.
     pub fn pod_secret(&self, token: &str) -> String {
         self.child(&format!("token-{}", &hash(token)[..8]))
+    }
+
+    /// The Secret with the certificate that the operator makes.
+    pub fn certificate(&self) -> String {
+        self.child("pod-certificate")
+    }
+
+    /// The Secret that `spec.tls` asks for.
+    pub fn tls_secret(&self, spec: &FlinkJobSpec) -> Option<String> {
+        Some(spec.tls.as_ref()?.secret_name.clone().unwrap_or_else(|| self.certificate()))
+    }
+
+    /// What the job's certificate is valid for.
+    pub fn tls_name(&self) -> String {
+        format!("{}.{}.svc", self.deployment(Role::JobManager), self.namespace)
     }
 
     pub fn claim(&self) -> String {

@@ -11,6 +11,7 @@ use riffle_crds::{FlinkJob, FlinkJobSpec, Revision};
 use riffle_protocol::api::{JobStatus, Load};
 use riffle_protocol::ids::TaskManagerId;
 
+use crate::certificate::Certificate;
 use crate::children::PodOptions;
 use crate::children::{Kind, Token};
 use crate::job_manager::Contact;
@@ -32,6 +33,10 @@ pub struct Observation {
     pub token: Token,
     /// Whether the JobManager refuses that token.
     pub is_token_refused: bool,
+    /// What the operator's own Secret should hold, if the job uses that.
+    pub certificate: Option<Certificate>,
+    /// Why the Secret that the edited spec names for TLS cannot be used.
+    pub tls_flaw: Option<String>,
     pub children: Vec<(Kind, ObjectMeta)>,
     pub earlier_jobs: EarlierJobs,
     pub deployments: Vec<Arc<Deployment>>,

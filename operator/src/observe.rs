@@ -1,5 +1,7 @@
 //! Gathers all that a decision needs. At rest, that is caches and memory, and no request.
 
+mod certificates;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,6 +37,8 @@ impl Reconcile<'_> {
     pub async fn observe(&mut self) -> Result<Observation, Error> {
         let (caches, now) = (&self.context.caches, Timestamp::now());
         let mut pods = of_job(&caches.pods, &self.names);
+        let is_dormant = pods.is_empty() && self.job.spec.job.state == DesiredState::Suspended;
+        self.read_certificates(is_dormant, now).await?;
         let job_manager = self.follow(&pods);
         let listed = match &job_manager {
             Contact::Answered(live) => live.task_managers.as_slice(),
@@ -62,7 +66,6 @@ impl Reconcile<'_> {
             }
         }
 
-        let is_dormant = pods.is_empty() && self.job.spec.job.state == DesiredState::Suspended;
         let token = self.token(is_dormant, stuck_pod.is_some()).await?;
         let children = caches.children(&self.names);
         self.recall_specs(&children).await?;
@@ -76,6 +79,8 @@ impl Reconcile<'_> {
             pod_options: self.context.pod_options.clone(),
             token,
             is_token_refused: self.notes.follower.as_ref().is_some_and(Follower::is_token_refused),
+            certificate: self.notes.certificate.clone(),
+            tls_flaw: self.tls_flaw(),
             children,
             earlier_jobs: self.find_earlier_jobs().await?,
             deployments: of_job(&caches.deployments, &self.names),
@@ -116,17 +121,19 @@ impl Reconcile<'_> {
         let is_first = self.notes.watched_since.is_none();
         let target =
             Target::find(&self.job, pods).filter(|_| !self.job.status.as_ref().is_some_and(has_ended));
-        if self.notes.follower.as_ref().map(|follower| &follower.target) != target.as_ref() {
-            self.notes.follower = target.map(|target| {
-                let starting = Contact::Away(format!("pod {} is starting", target.pod));
-                let initial = if is_first { Contact::Pending } else { starting };
-                Follower::start(self.context.http.clone(), target, initial, self.context.waker(&self.names))
-            });
+        let earlier = self.notes.follower.take().filter(|follower| Some(&follower.target) == target.as_ref());
+        let Some(target) = target else { return Contact::Away("no pod runs".to_owned()) };
+        let pem = target.tls.as_ref().and_then(|tls| self.notes.tls_secrets.get(&tls.secret)?.pem.clone());
+        let contact = match earlier {
+            Some(follower) if follower.pem == pem => return self.notes.follower.insert(follower).contact(),
+            Some(follower) => follower.contact(),
+            None if is_first => Contact::Pending,
+            None => Contact::Away(format!("pod {} is starting", target.pod)),
+        };
+        match Follower::start(target, pem, contact, self.context.waker(&self.names)) {
+            Ok(follower) => self.notes.follower.insert(follower).contact(),
+            Err(why) => Contact::Away(why),
         }
-        self.notes
-            .follower
-            .as_ref()
-            .map_or_else(|| Contact::Away("no pod runs".to_owned()), Follower::contact)
     }
 
     /// Takes each recorded spec from the FlinkJob while it has it, and otherwise from the revision's ConfigMap.

@@ -19,6 +19,7 @@ use crate::names;
 use crate::status::has_run;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
+pub const DEFAULT_FAILED_PODS_LIFETIME: Duration = Duration::from_hours(1);
 
 /// The timeouts of `spec.upgrade`.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +68,7 @@ impl<'a> ValidSpec<'a> {
         let errors = configuration::read(&mut spec, as_first_release);
         let mut errors = Vec::from_iter(in_field("spec.flinkConfiguration", &errors));
         errors.extend(spec.read_timeouts().err().map(|error| format!("spec.upgrade: {error}")));
+        errors.extend(failed_pods_lifetime(fields).err());
         errors.extend(autoscaler::Rules::of(fields).err());
         for (path, template) in [
             ("spec.podTemplate", &fields.pod_template),
@@ -169,6 +171,9 @@ impl<'a> ValidSpec<'a> {
         if let Some(volume) = &task_manager.state_volume {
             fields["stateVolume"] = json!(volume);
         }
+        if let Some(tls) = &self.fields.tls {
+            fields["tls"] = json!(tls);
+        }
         fields.sort_all_objects();
         names::hash(&fields.to_string())
     }
@@ -186,6 +191,12 @@ impl<'a> ValidSpec<'a> {
         };
         Some(shown.trim_end_matches('/').to_owned())
     }
+}
+
+/// How long a FAILED job keeps its pods.
+pub fn failed_pods_lifetime(fields: &FlinkJobSpec) -> Result<Duration, String> {
+    let Some(text) = &fields.job.keep_failed_pods else { return Ok(DEFAULT_FAILED_PODS_LIFETIME) };
+    parse_duration("keepFailedPods", text).map_err(|error| format!("spec.job: {error}"))
 }
 
 fn in_field(path: &str, messages: &[String]) -> Option<String> {

@@ -24,6 +24,8 @@ pub const SNAPSHOTS_PATH: &str = "/riffle/v1/snapshots";
 pub const PARALLELISM_PATH: &str = "/riffle/v1/parallelism";
 /// `GET`: a [`Load`].
 pub const LOAD_PATH: &str = "/riffle/v1/load";
+/// `GET`, with the token: each keyed task's hottest keys and their shares.
+pub const HOT_KEYS_PATH: &str = "/riffle/v1/hot-keys";
 /// `POST` a [`Disposal`]: 204 once the savepoint is gone, also if it was already. Otherwise 500, with `errors`.
 pub const DISPOSALS_PATH: &str = "/riffle/v1/savepoint-disposals";
 
@@ -204,6 +206,9 @@ pub struct Loss {
     pub cause: LossCause,
     /// When it expired.
     pub time: Timestamp,
+    /// Whether it left in order: after its regions had moved, or at the job's end.
+    #[serde(default, rename = "shutDown", skip_serializing_if = "std::ops::Not::not")]
+    pub is_shut_down: bool,
 }
 
 /// One restart of one region. The rescales, the region and its restart count name it within a revision.

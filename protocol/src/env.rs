@@ -26,6 +26,13 @@ pub const TERMINATION_LOG: &str = "RIFFLE_TERMINATION_LOG";
 pub const PREFLIGHT_PASSED: &str = "preflight passed";
 /// If it is set, [`PREFLIGHT_PASSED`] is followed by a line for each change of the state that is allowed or unchecked.
 pub const PREFLIGHT_REMARKS: &str = "RIFFLE_PREFLIGHT_REMARKS";
+/// For [`ROLE_PREFLIGHT`]: the `riffle.tls.dir` with which the running JobManager is reached, or [`NO_TLS`]. Unset,
+/// it is the new revision's.
+pub const RUNNING_TLS_DIR: &str = "RIFFLE_RUNNING_TLS_DIR";
+/// The `riffle.tls.name` that goes with it.
+pub const RUNNING_TLS_NAME: &str = "RIFFLE_RUNNING_TLS_NAME";
+/// The value of [`RUNNING_TLS_DIR`] for a JobManager without TLS.
+pub const NO_TLS: &str = "none";
 /// How a JobManager's [`TERMINATION_LOG`] begins if its job can never go on from the stored state.
 pub const STATE_UNFIT: &str = "the job cannot go on from its state: ";
 /// What [`ROLE_SAVEPOINT`] writes to [`TERMINATION_LOG`], followed by the savepoint's path.

@@ -5,6 +5,7 @@
 //! - [`config`]: configuration keys, their defaults and spellings.
 //! - [`api`]: the JobManager's HTTP API.
 //! - [`env`](mod@env): how a process is told its role.
+//! - `port` and `tls`, each a cargo feature: how a process listens, and how its connections are encrypted.
 //!
 //! This crate is internal to Riffle: jobs depend on `riffle-runtime` alone.
 
@@ -12,5 +13,9 @@ pub mod api;
 pub mod config;
 pub mod env;
 pub mod ids;
+#[cfg(feature = "port")]
+pub mod port;
 mod scaling;
 pub mod state;
+#[cfg(feature = "tls")]
+pub mod tls;

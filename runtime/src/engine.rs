@@ -4,7 +4,7 @@
 //! The methods of public types that are marked `doc(hidden)` belong to it too.
 
 pub use crate::connectors::engine::*;
-pub use crate::encoding::serialize_packed;
+pub use crate::encoding::{describe_as, serialize_packed};
 pub use crate::operators::TimeRules;
 pub use crate::state::Remarks;
 pub use crate::terminal::show_above_progress;

@@ -25,6 +25,8 @@ struct Inner {
     /// Innermost first.
     context: Vec<String>,
     names_operator: bool,
+    /// Where in the stream it happened, such as the key.
+    trace: Vec<String>,
     kind: ErrorKind,
 }
 
@@ -81,16 +83,30 @@ impl Error {
     /// An error with the same messages and kind.
     pub(crate) fn duplicate(&self) -> Self {
         let mut copy = Self::msg(format_args!("{self:#}"));
-        copy.0.kind = self.0.kind;
+        (copy.0.kind, copy.0.names_operator) = (self.0.kind, self.0.names_operator);
+        copy.0.trace.clone_from(&self.0.trace);
         copy
     }
 
     /// Names the operator that failed. An error travels up through its chain, so only the first name counts.
-    pub(crate) fn in_operator(mut self, name: &str) -> Self {
+    pub(crate) fn in_operator(mut self, name: &str, uid: &str) -> Self {
         if std::mem::replace(&mut self.0.names_operator, true) {
             return self;
         }
+        self.0.trace.insert(0, format!("uid `{uid}`"));
         self.context(format_args!("operator `{name}` failed"))
+    }
+
+    /// Adds what an operator knows of its own failure. It is not asked about that of one further down its chain.
+    pub(crate) fn traced<I: IntoIterator<Item = String>>(mut self, trace: impl FnOnce() -> I) -> Self {
+        if !self.0.names_operator {
+            self.0.trace.extend(trace());
+        }
+        self
+    }
+
+    pub(crate) fn trace(&self) -> &[String] {
+        &self.0.trace
     }
 }
 
@@ -100,6 +116,7 @@ impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Error {
             cause: cause.into(),
             context: Vec::new(),
             names_operator: false,
+            trace: Vec::new(),
             kind: ErrorKind::Retryable,
         }))
     }

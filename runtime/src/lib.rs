@@ -55,9 +55,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 pub use api::{
     BroadcastContext, BroadcastProcessFunction, CoProcessFunction, ConnectedStreams, DataStream,
-    DataStreamSink, IntervalJoin, KeyedBroadcastContext, KeyedBroadcastProcessFunction,
-    KeyedCoProcessFunction, KeyedConnectedStreams, KeyedStream, Sink, Source, StreamEnv, TemporalJoin,
-    WindowJoin, WindowedStream,
+    DataStreamSink, FailedRecord, FallibleStream, IntervalJoin, KeyedBroadcastContext,
+    KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedConnectedStreams, KeyedStream, Sink, Source,
+    StreamEnv, TemporalJoin, WindowJoin, WindowedStream,
 };
 pub use api::{BroadcastState, ListState, MapState, Ttl, ValueState};
 pub use encoding::Record;

@@ -10,6 +10,7 @@ const ours = (name: string, more = '') => `riffle_jobmanager_${name}{${JOB}${mor
 const ofJob = (name: string) => `flink_jobmanager_job_${name}{${JOB}}`;
 const ofTask = (name: string) => `flink_taskmanager_job_task_${name}{${JOB}}`;
 const ofOperator = (name: string, more = '') => `flink_taskmanager_job_task_operator_${name}{${JOB}${more}}`;
+const ofState = (name: string, more = '') => `riffle_taskmanager_state_${name}{${JOB}${more}}`;
 const rate = (series: string) => `rate(${series}[$__rate_interval])`;
 const inAndOut = (name: string) => ({
   'in: {{task_name}}': `sum by (task_name) (${rate(ofTask(`${name}In`))}) > 0`,
@@ -227,6 +228,74 @@ const checkpoints = [
   }),
 ];
 
+const waits = [
+  graph({
+    title: 'Checkpoints that wait',
+    description: 'How long a slow checkpoint has taken, by the task that it waits for. Empty while none is slow.',
+    queries: {
+      '{{task_name}} #{{subtask_index}}': `max by (task_name, subtask_index) (${ours('task_checkpoint_wait_seconds')})`,
+    },
+    unit: 's',
+  }),
+  graph({
+    title: 'Overtaken subtasks',
+    description: 'Those whose queued records a barrier has passed, and which are in the checkpoint.',
+    queries: { 'region {{region}}': `max by (region) (${ours('region_overtaken_subtasks')})` },
+    steps: true,
+  }),
+  graph({
+    title: 'Waiting in durable edges',
+    description: 'What has been written for a vertex, and not yet read by it.',
+    queries: { '{{task_name}}': `max by (task_name) (${ours('unconsumed_bytes')} or ${ours('task_state')} * 0)` },
+    unit: 'bytes',
+  }),
+];
+
+const state = [
+  graph({
+    title: 'Keyed state',
+    description: 'Over all subtasks: in memory by estimate, and on the local disk.',
+    queries: { '{{operator_name}} ({{place}})': `sum by (operator_name, place) (${ofState('bytes')})` },
+    unit: 'bytes',
+  }),
+  graph({
+    title: 'State entries',
+    description: 'Keys with a value, added up over the states of an operator.',
+    queries: { '{{operator_name}}': `sum by (operator_name) (${ofState('entries')})` },
+  }),
+  graph({
+    title: 'Cache misses',
+    description: 'The share of look-ups that went to the disk. More managed memory lowers it.',
+    queries: {
+      '{{operator_name}}': `sum by (operator_name) (${rate(ofState('lookups_total', ', outcome="miss"'))}) / (sum by (operator_name) (${rate(ofState('lookups_total'))}) > 0)`,
+    },
+    unit: 'percentunit',
+  }),
+];
+
+const scaling = [
+  graph({
+    title: 'Parallelism',
+    description: 'The highest that runs, and the slots that the plan needs.',
+    queries: { runs: `max(${ours('slots_used')})`, needed: `max(${ours('slots_needed')})` },
+    steps: true,
+  }),
+  graph({
+    title: 'Rescales',
+    description: 'In place, in this revision.',
+    queries: { rescales: `max(${ofJob('numRescales')})` },
+    steps: true,
+  }),
+  graph({
+    title: 'Autoscaler',
+    description: "The parallelism that it last chose or advised, by its reason. The FlinkJob's Events have the figures.",
+    queries: {
+      '{{reason}}': `max by (reason) (riffle_operator_job_parallelism and on (job_id) ${ours('epoch')})`,
+    },
+    steps: true,
+  }),
+];
+
 const pods = [
   graph({
     title: 'Heartbeat age',
@@ -260,5 +329,13 @@ export const job = dashboard(
     variable('namespace', 'Namespace', 'label_values(riffle_jobmanager_epoch, namespace)', 'one'),
     variable('job', 'Job', 'label_values(riffle_jobmanager_epoch{namespace="$namespace"}, job_name)', 'one'),
   ],
-  [summary, 'What restarted, and why', ...restarts, 'Is it keeping up?', ...flow, 'Checkpoints', checkpoints, 'Pods', pods],
+  [
+    summary,
+    ...['What restarted, and why', ...restarts],
+    ...['Is it keeping up?', ...flow],
+    ...['Checkpoints', checkpoints, waits],
+    ...['State', state],
+    ...['Scaling', scaling],
+    ...['Pods', pods],
+  ],
 );

@@ -32,10 +32,10 @@
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
-  # It replaces a restored Secret, and cannot list Secrets.
+  # It renews certificates and replaces a restored Secret. It cannot list Secrets.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, create, delete]
+    verbs: [get, create, patch, delete]
   # It creates pods for preflights and savepoints. It marks and deletes one that the JobManager has given up on.
   - apiGroups: [""]
     resources: [pods]

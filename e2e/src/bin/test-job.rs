@@ -42,6 +42,9 @@ enum Args {
         /// Add a window in event time
         #[arg(long)]
         windowed: bool,
+        /// Send each number to another subtask as text
+        #[arg(long)]
+        confidential: bool,
         /// Fail at every record
         #[arg(long)]
         crash: bool,
@@ -113,8 +116,19 @@ fn hang_while(switch: &Path) {
 
 fn main() -> std::process::ExitCode {
     riffle::run(|env, args| {
-        let Args::Sequence { count, rate, output, keyed, evolved, retyped, migrated, extra, windowed, crash } =
-            args
+        let Args::Sequence {
+            count,
+            rate,
+            output,
+            keyed,
+            evolved,
+            retyped,
+            migrated,
+            extra,
+            windowed,
+            confidential,
+            crash,
+        } = args
         else {
             panic!("the graph cannot be built today")
         };
@@ -125,6 +139,10 @@ fn main() -> std::process::ExitCode {
             numbers = numbers.map(|_| -> u64 { panic!("this revision crashes") }).uid("crash");
         }
         numbers = numbers.process(Witness::open).name("witness").uid("witness");
+        if confidential {
+            let texts = numbers.map(|number| format!("confidential {number}")).rebalance();
+            numbers = texts.try_map(|text| Ok(text.trim_start_matches("confidential ").parse()?));
+        }
         if extra {
             let remember = |latest: &mut Option<u64>, number| *latest.insert(number);
             numbers = numbers.key_by(|number| number % 7).map_with_state(remember).uid("extra");

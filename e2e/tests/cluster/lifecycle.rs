@@ -1,6 +1,6 @@
 //! Repair, failure and deletion.
 
-use riffle_e2e::{Namespace, Sequence, Status, eventually};
+use riffle_e2e::{Namespace, Sequence, Status, TestJob, eventually};
 use serde_json::json;
 
 const CHILD_KINDS: &str = "deployments,replicasets,pods,services,endpointslices,configmaps,secrets,pdb,pvc";
@@ -75,19 +75,42 @@ fn children_are_repaired_and_a_refused_spec_disturbs_nothing() {
 
 #[test]
 #[ignore = "needs a cluster: make test-cluster"]
-fn a_failed_job_releases_its_pods_and_resumes_when_its_spec_changes() {
+fn a_failed_job_keeps_its_pods_for_a_while_and_resumes_when_its_spec_changes() {
     let namespace = Namespace::shared("failed");
-    let spec = json!({"flinkConfiguration": {"restart-strategy.type": "none"}});
+    let spec =
+        json!({"flinkConfiguration": {"restart-strategy.type": "none"}, "job": {"keepFailedPods": "25s"}});
     let mut sequence = Sequence::start(&namespace, 2, spec);
     let pod = sequence.at_start.pod_of(0);
     namespace.force_delete(&pod);
     let failed = sequence.job.wait("fails", |status| status.state() == "FAILED");
     assert_eq!([&failed.0["lifecycleState"], &failed.condition("Ready")["reason"]], ["FAILED", "Failed"]);
     assert!(failed.0["error"].as_str().is_some_and(|error| error.contains(&pod)));
+    let log = namespace.kubectl(&["logs", &sequence.job.pods("jobmanager")[0]]);
+    assert!(log.contains("FAILED"), "{log}");
+    let kept_until: jiff::Timestamp = failed.0["podsKeptUntil"].as_str().unwrap().parse().unwrap();
     sequence.job.wait_released();
-    assert_eq!(namespace.get(&["flinkjob", "sequence"])["status"], failed.0);
+    assert!(jiff::Timestamp::now() >= kept_until);
+    let released = sequence.job.wait("has no pods", |status| status.0["podsKeptUntil"].is_null());
+    assert_eq!(
+        [&released.0["jobStatus"], &released.0["error"]],
+        [&failed.0["jobStatus"], &failed.0["error"]]
+    );
 
     namespace.kubectl(&["delete", "configmaps", "-l=riffle.dev/job"]);
+    sequence.finish_and_audit();
+}
+
+#[test]
+#[ignore = "needs a cluster: make test-cluster"]
+fn a_crash_leaves_its_last_lines_and_the_job_resumes_from_the_pods_that_it_kept() {
+    let namespace = Namespace::shared("kept");
+    let switches = TestJob::prepare(&namespace);
+    let keys = json!({"restart-strategy.type": "none", "task.cancellation.timeout": "1s", "execution.checkpointing.timeout": "10s"});
+    let mut sequence = Sequence::start(&namespace, 1, TestJob::spec(json!({"flinkConfiguration": keys})));
+    switches.switch("hang", 0, true);
+    sequence.job.wait_event("ContainerExited", "did not exit gracefully");
+    switches.switch("hang", 0, false);
+    sequence.job.wait("fails", |status| status.state() == "FAILED" && status.0["podsKeptUntil"].is_string());
     sequence.finish_and_audit();
 }
 

@@ -24,6 +24,7 @@ mod snapshots;
 mod sql;
 mod suspension;
 mod task_manager_loss;
+mod tls;
 mod trouble;
 mod upgrades;
 mod whole_cluster;

@@ -75,7 +75,7 @@ impl Dashboard {
 fn prometheus_follows_a_failover_and_a_new_job_manager_and_every_panel_has_data() {
     let namespace = Namespace::shared("monitoring");
     let prometheus = Prometheus::start(&namespace).unwrap();
-    TestJob::prepare(&namespace);
+    let switches = TestJob::prepare(&namespace);
     let args = "sequence --count 60000 --rate 100 --output /data/sequence --keyed --windowed";
     let spec = json!({"job": {"args": args.split(' ').collect::<Vec<_>>()}});
     let mut sequence = Sequence::start_keyed(&namespace, 2, TestJob::spec(spec));
@@ -97,6 +97,10 @@ fn prometheus_follows_a_failover_and_a_new_job_manager_and_every_panel_has_data(
     prometheus.wait(r#"riffle_jobmanager_reconciled_regions_total{outcome="adopted"}"#, &[1.0]);
     sequence.wait_for_commits();
     prometheus.wait("flink_jobmanager_job_numRestarts", &[1.0]);
+
+    switches.switch("hang", 0, true);
+    prometheus.wait("count(riffle_jobmanager_task_checkpoint_wait_seconds)", &[1.0]);
+    switches.switch("hang", 0, false);
 
     let dashboards = Dashboard::all(&namespace);
     assert!(dashboards.iter().map(|it| &it.json["uid"]).eq(["riffle-job", "riffle-jobs", "riffle-operator"]));

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use riffle_e2e::{Container, Namespace, Sequence, TestJob, eventually};
+use riffle_e2e::{Browser, Container, Namespace, Sequence, TestJob, eventually};
 use serde_json::{Value, json};
 
 /// For faults that only the clock can find.
@@ -108,13 +108,27 @@ fn a_killed_container_restarts_in_its_pod() {
 
 #[test]
 #[ignore = "needs a cluster: make test-cluster"]
-fn an_oom_kill_is_named_as_such() {
+fn an_oom_kill_is_named_as_such_with_the_largest_states_in_the_status_and_on_the_page() {
     let namespace = Namespace::shared("oom");
     let spec = json!({"taskManager": {"resources": {"limits": {"memory": "60Mi"}}}});
-    let mut sequence = Sequence::start(&namespace, 2, spec);
+    let mut sequence = Sequence::start_keyed(&namespace, 2, spec);
     let pod = sequence.at_start.pod_of(0);
+    let page = namespace.port_forward("service/sequence-jobmanager", 8081);
+    let browser = Browser::open(page.address);
+    browser.expect("#heading .badge", &["RUNNING"]);
     Container::of(&namespace, &pod).exhaust_memory();
     sequence.expect_recovery(&pod, "OOMKilled");
+    sequence.job.wait_event("ContainerExited", "ran out of memory");
+
+    // The JobManager sees only a closed connection. The cause is the operator's.
+    let states = "its largest states in memory, by estimate: `value` of `count`";
+    sequence.job.wait("names the states", |it| {
+        it.regions()[0]["lastFailure"]["message"].to_string().contains(states)
+    });
+    browser.expect(".events code", &["OOMKilled"]);
+    browser.expect_words(".events pre", &[&pod, states]);
+    browser.assert_clean_console();
+    drop(browser);
     sequence.finish_and_audit();
 }
 

@@ -33,5 +33,6 @@ mod sql;
 mod stops;
 mod storage;
 mod task_manager;
+mod tls;
 mod transfers;
 mod trouble;

@@ -5,9 +5,11 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 
 use riffle_protocol::api::{self, JobStatus};
 use riffle_protocol::env;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use crate::harness::{Cluster, Job, PATIENCE, Process, TOKEN, eventually, http, own_address};
+use crate::metrics::until_positive;
 
 const PROTOCOL: u8 = 4;
 const OTHER_TOKEN: &str = "another-jobs-token";
@@ -134,6 +136,32 @@ fn garbage_and_oversized_messages_on_every_port_harm_nothing() {
     }
     assert_unharmed(&mut cluster, &before);
     drop(silent);
+}
+
+#[test]
+fn a_flood_of_idle_connections_on_every_port_harms_nothing_and_shuts_nobody_out() {
+    let own_limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: own_limit.maximum, ..own_limit }).unwrap();
+    let mut cluster = Cluster::new(Job::Keyed, 2);
+    cluster.descriptors = Some(256);
+    let before = cluster.set("metrics.reporter.prom.port=0").start(2).until_checkpointing();
+    let processes = cluster.job_managers.iter().chain(&cluster.task_managers);
+    let ports: Vec<_> = processes.flat_map(Process::listening_addresses).collect();
+    assert_eq!(ports.len(), 7);
+    let flood: Vec<_> =
+        ports.iter().cycle().take(7 * 300).map(|it| TcpStream::connect(it).unwrap()).collect();
+    cluster.until_checkpointing();
+    cluster.until_more_is_committed();
+    until_positive(&cluster.task_managers[0], "process_open_fds");
+    let is_open = |mut stream: &TcpStream| {
+        stream.set_nonblocking(true).unwrap();
+        stream.read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    };
+    eventually("each port keeps at most 32", || {
+        (flood.iter().filter(|it| is_open(it)).count() <= 7 * 32).then_some(())
+    });
+    assert_unharmed(&mut cluster, &before);
+    cluster.job_managers.iter().for_each(|it| assert!(!it.log().contains("Too many open files")));
 }
 
 #[test]

@@ -102,3 +102,19 @@ fn state_above_the_inline_limit_says_to_use_shared_storage() {
     assert!(failure.message.contains("set `execution.checkpointing.dir`"), "{}", failure.message);
     cluster.set("riffle.checkpoint.inline-limit=1m").finish();
 }
+
+#[test]
+fn a_failure_behind_a_shuffle_says_how_far_the_sources_had_got() {
+    let mut cluster = Cluster::new(Job::Faulty, 2);
+    cluster.switch("key-by", true);
+    cluster.set("riffle.failure.show-record=true").start(2).until_checkpointing();
+    cluster.switch("fail-once-1", true);
+    cluster.until("the failure has its trace", |status| {
+        let words = ["the switch is on | uid `", " | record ", " | sources had got to its "];
+        status.regions[0]
+            .last_failure
+            .as_ref()
+            .is_some_and(|it| words.iter().all(|word| it.message.contains(word)))
+    });
+    cluster.finish();
+}

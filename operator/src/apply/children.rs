@@ -48,6 +48,10 @@ impl Reconcile<'_> {
             };
             let cached = seen.children.iter().find(is_child).map(|(_, found)| found);
             let (key, hash) = ((child.kind, child.name.clone()), names::hash(&child.manifest.to_string()));
+            if child.kind == Kind::Certificate {
+                self.store_certificate(child).await?;
+                continue;
+            }
             let is_in_place = match (child.kind, cached) {
                 (Kind::Secret, _) if child.name != self.names.secret() => {
                     let exists = self.notes.pod_secret_seen.as_ref() == Some(&child.name)
@@ -79,6 +83,21 @@ impl Reconcile<'_> {
                 self.notes.secret_seen = Some(Instant::now());
             }
         }
+        Ok(())
+    }
+
+    /// A Secret that was not seen is created, so that no authority in use is overwritten.
+    async fn store_certificate(&mut self, child: &Child) -> Result<(), Error> {
+        let stored = self.notes.tls_secrets.get(&child.name).and_then(|known| known.stored.as_ref());
+        if stored == self.notes.certificate.as_ref() {
+            return Ok(());
+        } else if stored.is_some() {
+            self.patch(child, PatchParams::apply(OPERATOR).force()).await?;
+            tracing::info!("renewed the certificate in Secret {}", child.name);
+        } else if !self.check_owner(child).await? {
+            create(&self.api(child.kind), child).await?;
+        }
+        self.notes.tls_secrets.remove(&child.name);
         Ok(())
     }
 

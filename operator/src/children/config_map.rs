@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{CONFIG_FILE, Child, ChildBuilder, JOURNAL_DIR, Kind, SCRIPT_FILE, job_folder, labelled, pod};
+use super::{
+    CONFIG_FILE, Child, ChildBuilder, JOURNAL_DIR, Kind, SCRIPT_FILE, TLS_DIR, job_folder, labelled, pod,
+};
 use crate::names::{RECORD_ANNOTATION, REVISION_LABEL, Role, string_map};
 use crate::ports::{DATA_PORT, REST_PORT, RPC_PORT};
 
@@ -76,6 +78,8 @@ fn configuration(builder: &ChildBuilder) -> String {
         ("riffle.journal.dir", builder.has_journal_volume().then(|| JOURNAL_DIR.to_owned())),
         ("riffle.revision", Some(revision.number.to_string())),
         ("riffle.state-origin", Some(revision.state_origin.to_string())),
+        ("riffle.tls.dir", revision.tls_secret.as_ref().map(|_| TLS_DIR.to_owned())),
+        ("riffle.tls.name", (revision.tls_secret.as_ref()).map(|_| names.tls_name())),
         ("taskmanager.data.port", Some(DATA_PORT.to_string())),
     ];
     keys.extend(managed.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));

@@ -33,7 +33,7 @@ pub use network_policy::build as network_policy;
 pub use pod::{POD_DEFAULTS, PodOptions};
 use riffle_crds::Revision;
 pub use savepoint::SavepointPod;
-pub use secret::{TOKEN_KEY, Token};
+pub use secret::{TOKEN_KEY, Token, certificate};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -43,6 +43,7 @@ use crate::spec::ValidSpec;
 const CONFIG_DIR: &str = "/etc/riffle";
 pub const CONFIG_FILE: &str = "config.yaml";
 const SCRIPT_FILE: &str = "job.sql";
+const TLS_DIR: &str = "/etc/riffle-tls";
 const JOURNAL_DIR: &str = "/var/lib/riffle";
 
 /// The folder of a job's journal and checkpoints, given its `execution.checkpointing.dir`.
@@ -54,6 +55,8 @@ pub fn job_folder(checkpoint_dir: Option<&str>, job_id: &str) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Secret,
+    /// The Secret with the certificate that the operator makes.
+    Certificate,
     Claim,
     ConfigMap,
     Service,
@@ -68,7 +71,7 @@ pub enum Kind {
 impl Kind {
     pub fn resource(self) -> ApiResource {
         match self {
-            Self::Secret => ApiResource::erase::<Secret>(&()),
+            Self::Secret | Self::Certificate => ApiResource::erase::<Secret>(&()),
             Self::Claim => ApiResource::erase::<PersistentVolumeClaim>(&()),
             Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
@@ -143,10 +146,17 @@ impl ChildBuilder<'_> {
     }
 
     /// The preflight pod for the edit of this generation, and what it needs. An earlier revision runs meanwhile.
-    pub fn preflight(&self, generation: i64) -> impl Iterator<Item = Child> + use<> {
+    pub fn preflight(
+        &self,
+        generation: i64,
+        running: Option<&Revision>,
+    ) -> impl Iterator<Item = Child> + use<> {
         // With the generation in its name, the outcome of an earlier edit is never taken for this one's.
-        let pod = one_off::build(self, Role::Preflight, self.names.preflight(generation));
-        secret::build_for_pods(self).into_iter().chain(pod)
+        let [config_map, mut pod] = one_off::build(self, Role::Preflight, self.names.preflight(generation));
+        if let Some(running) = running.filter(|running| running.tls_secret != self.revision.tls_secret) {
+            merge::merge(&mut pod.manifest, pod::access_to(running, self.names));
+        }
+        secret::build_for_pods(self).into_iter().chain([config_map, pod])
     }
 
     fn has_journal_volume(&self) -> bool {

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use riffle_crds::{Revision, StateVolume};
-use riffle_protocol::{api, env};
+use riffle_protocol::{api, env, tls};
 use serde_json::{Value, json};
 
 use super::merge::{merge, merge_template};
-use super::{CONFIG_DIR, CONFIG_FILE, ChildBuilder, JOURNAL_DIR, SCRIPT_FILE, TOKEN_KEY};
+use super::{CONFIG_DIR, CONFIG_FILE, ChildBuilder, JOURNAL_DIR, SCRIPT_FILE, TLS_DIR, TOKEN_KEY};
 use crate::names::{self, MAIN_CONTAINER, Names, REVISION_LABEL, Role, TOKEN_HASH_ANNOTATION};
 use crate::ports::{DATA_PORT, REST_PORT, RPC_PORT};
 use crate::spec::ValidSpec;
@@ -18,6 +18,7 @@ use crate::spec::ValidSpec;
 pub const POD_DEFAULTS: i32 = 1;
 
 const TEMPORARY_VOLUME: &str = "riffle-tmp";
+const RUNNING_TLS_DIR: &str = "/etc/riffle-running-tls";
 const NON_ROOT_ID: u32 = 65532;
 const TERMINATION_LOG: &str = "/dev/termination-log";
 /// Kubernetes' own default leaves a pod on a lost node for five minutes.
@@ -45,7 +46,7 @@ pub(super) fn customised(
         }
         Role::TaskManager => (&fields.task_manager.pod_template, &fields.task_manager.resources),
     };
-    let mut pod = defaults(revision, role, config_map);
+    let mut pod = defaults(spec, revision, role, config_map);
     if let Some(volume) = fields.task_manager.state_volume.as_ref().filter(|_| role == Role::TaskManager) {
         merge(&mut pod, mount(TEMPORARY_VOLUME, "/tmp", state_volume(volume)));
     }
@@ -111,7 +112,7 @@ fn make_writable(pod: &mut Value, folder: &Path) {
 }
 
 /// What a template may override. It meets the `restricted` Pod Security Standard.
-fn defaults(revision: &Revision, role: Role, config_map: &str) -> Value {
+fn defaults(spec: &ValidSpec, revision: &Revision, role: Role, config_map: &str) -> Value {
     let mut pod = json!({
         "metadata": {
             "labels": {"app.kubernetes.io/name": "riffle"},
@@ -148,9 +149,11 @@ fn defaults(revision: &Revision, role: Role, config_map: &str) -> Value {
     merge(&mut pod, mount("riffle-config", CONFIG_DIR, json!({"configMap": {"name": config_map}})));
     // TaskManagers have no probes: the JobManager's heartbeats judge them, and the operator acts on that.
     if role == Role::JobManager {
+        // The kubelet has no certificate.
+        let port = if revision.tls_secret.is_some() { spec.metrics_port() } else { REST_PORT };
         let probe = |period: u32, failures: u32| {
             json!({
-                "httpGet": {"path": api::READY_PATH, "port": REST_PORT},
+                "httpGet": {"path": api::READY_PATH, "port": port},
                 "periodSeconds": period,
                 "timeoutSeconds": 5,
                 "failureThreshold": failures,
@@ -202,6 +205,9 @@ fn essentials(ChildBuilder { names, spec, revision, token, .. }: &ChildBuilder, 
             in_main_container(json!({"env": [{"name": env::PREFLIGHT_REMARKS, "value": "true"}]})),
         );
     }
+    if let Some(secret) = &revision.tls_secret {
+        merge(&mut pod, mount_certificate("riffle-tls", TLS_DIR, secret));
+    }
     // A savepoint pod talks only to storage, and needs no token.
     if role != Role::Savepoint {
         let secret = revision.pod_defaults.map_or_else(|| names.secret(), |_| names.pod_secret(&token.0));
@@ -213,6 +219,27 @@ fn essentials(ChildBuilder { names, spec, revision, token, .. }: &ChildBuilder, 
         );
     }
     pod
+}
+
+/// What a preflight needs to ask the JobManager of a revision whose TLS is not its own.
+pub(super) fn access_to(running: &Revision, names: &Names) -> Value {
+    let folder = running.tls_secret.as_ref().map_or(env::NO_TLS, |_| RUNNING_TLS_DIR);
+    let mut pod = in_main_container(json!({"env": [
+        {"name": env::RUNNING_TLS_DIR, "value": folder},
+        {"name": env::RUNNING_TLS_NAME, "value": names.tls_name()},
+    ]}));
+    if let Some(secret) = &running.tls_secret {
+        merge(&mut pod, mount_certificate("riffle-running-tls", folder, secret));
+        // An edit must be able to replace a Secret that is gone.
+        pod["spec"]["volumes"][0]["secret"]["optional"] = true.into();
+    }
+    pod
+}
+
+/// Only these files: the Secret may hold its authority's key too.
+fn mount_certificate(volume: &str, folder: &str, secret: &str) -> Value {
+    let items = tls::FILES.map(|file| json!({"key": file, "path": file}));
+    mount(volume, folder, json!({"secret": {"secretName": secret, "items": items}}))
 }
 
 fn tolerate_lost_nodes_briefly(pod: &mut Value) {

@@ -21,7 +21,7 @@ pub struct SavepointPod<'a> {
     pub revision: &'a Revision,
     pub run_id: Option<&'a str>,
     pub request: SnapshotRequest,
-    /// The node of a JobManager's pod that keeps crashing.
+    /// The node of a JobManager's pod that keeps crashing, or that a FAILED job keeps.
     pub job_manager_node: Option<&'a str>,
 }
 
@@ -29,6 +29,8 @@ impl SavepointPod<'_> {
     pub fn children(self) -> [Child; 2] {
         let Self { name, owner, names, spec, revision, run_id, request, job_manager_node } = self;
         let token = &Token(String::new());
+        // It talks only to storage.
+        let revision = &Revision { tls_secret: None, ..revision.clone() };
         let builder = ChildBuilder { names, spec, revision, token, run_id, task_managers: 0 };
         let [config_map, mut pod] = one_off::build(&builder, Role::Savepoint, name);
         // Kubernetes expands `$(NAME)` in a value, and turns `$$` into `$`.

@@ -1,11 +1,12 @@
-//! The Secrets with the token that a job's processes, and the operator, show to each other.
+//! The Secrets with the token and the certificate that a job's processes, and the operator, show to each other.
 
 use std::fmt;
 
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{Child, ChildBuilder, Kind};
-use crate::names::string_map;
+use crate::certificate::Certificate;
+use crate::names::{Names, string_map};
 
 /// The token's key in the Secret.
 pub const TOKEN_KEY: &str = "token";
@@ -30,6 +31,11 @@ pub fn build(ChildBuilder { names, token, .. }: &ChildBuilder) -> Child {
 pub fn build_for_pods(ChildBuilder { names, token, revision, .. }: &ChildBuilder) -> Option<Child> {
     let secret = Secret { immutable: Some(true), ..holding(token) };
     revision.pod_defaults.map(|_| Child::new(names, Kind::Secret, names.pod_secret(&token.0), secret))
+}
+
+pub fn certificate(names: &Names, certificate: &Certificate) -> Child {
+    let secret = Secret { data: Some(certificate.0.clone()), ..Default::default() };
+    Child::new(names, Kind::Certificate, names.certificate(), secret)
 }
 
 fn holding(token: &Token) -> Secret {

@@ -4,6 +4,7 @@
 
 mod autoscaler;
 mod conditions;
+mod crashes;
 #[cfg(test)]
 mod harness;
 mod losses;
@@ -25,7 +26,7 @@ use riffle_crds::{FlinkJobStatus, Revision, UpgradePhase};
 use riffle_protocol::api::JobStatus;
 use rollout::Rollout;
 
-use crate::children::{Child, ChildBuilder, Kind, network_policy};
+use crate::children::{Child, ChildBuilder, Kind, certificate, network_policy};
 use crate::decision::Decision;
 use crate::names::{self, Names, Role};
 use crate::notice::publishable;
@@ -86,13 +87,17 @@ pub fn decide(seen: &Observation) -> Decision {
                 dry_run = builder.children();
             }
             if upgrade.phase == UpgradePhase::Verifying {
-                let mut preflight: Vec<_> = builder.preflight(upgrade.generation).collect();
+                let mut preflight: Vec<_> =
+                    builder.preflight(upgrade.generation, deployed.as_ref()).collect();
                 preflight
                     .retain(|new| children.iter().all(|it| (it.kind, &it.name) != (new.kind, &new.name)));
                 children.extend(preflight);
             }
         }
         _ => {}
+    }
+    if let Some(own) = seen.certificate.as_ref().filter(|_| !children.is_empty()) {
+        children.insert(0, certificate(&context.names, own));
     }
     // The NetworkPolicy follows the edited spec, so that a rollback does not loosen it. It is applied last, so that
     // an invalid one blocks no other child.
@@ -102,7 +107,9 @@ pub fn decide(seen: &Observation) -> Decision {
     let live = context.live.filter(|_| !ended);
     let losses = live.map(|live| losses::assess(seen, live)).unwrap_or_default();
     let has_pending_pod = seen.pods.iter().any(|pod| pods::phase(pod) == Some("Pending"));
-    let waiting = losses.is_waiting || has_pending_pod || context.rollout.is_timed;
+    let waiting = losses.is_waiting || has_pending_pod || context.rollout.is_timed || seen.tls_flaw.is_some();
+    let kept_for =
+        status.pods_kept_until.as_ref().map(|until| until.0.duration_since(seen.now).unsigned_abs());
     // While the spec is refused there is no new job, so the restored pods may keep running.
     let takes_over = (status.revision.is_some() || ended) && context.awaited.is_none();
     let choice =
@@ -131,7 +138,8 @@ pub fn decide(seen: &Observation) -> Decision {
         stop: context.rollout.stop.clone(),
         replacements: losses.replacements,
         notices: notices::build(&context, &stored, &status, startup_error.as_ref()),
-        recheck: if waiting && !ended { RECHECK_SOON } else { RECHECK_AT_REST },
+        recheck: if waiting && !ended { RECHECK_SOON } else { RECHECK_AT_REST }
+            .min(kept_for.unwrap_or(Duration::MAX)),
         status,
     }
 }
@@ -142,7 +150,7 @@ fn number(revision: &Option<Revision>) -> Option<i64> {
 
 impl<'a> DecisionContext<'a> {
     fn new(seen: &'a Observation, stored: &FlinkJobStatus) -> Self {
-        let spec = match &seen.rejected_spec {
+        let spec = match seen.rejected_spec.as_ref().or(seen.tls_flaw.as_ref()) {
             Some(reason) => Err(reason.clone()),
             None => (stored.revision.as_ref())
                 .filter(|_| !has_ended(stored))
@@ -253,13 +261,14 @@ impl<'a> DecisionContext<'a> {
             _ if Role::Preflight.is_role_of(child) => {
                 was_evicted(child) || wanted.iter().all(|wanted| child.name.as_ref() != Some(&wanted.name))
             }
-            Kind::Deployment | Kind::Service | Kind::Budget => has_ended(status),
+            Kind::Deployment | Kind::Service => has_ended(status) && status.pods_kept_until.is_none(),
+            Kind::Budget => has_ended(status),
             Kind::NetworkPolicy => self.seen.job.spec.network_policy.is_none(),
             Kind::ConfigMap => {
                 let revision = names::revision_of(child);
                 revision < number && revision != stable && !in_use(child)
             }
-            Kind::Secret | Kind::Claim | Kind::ReplicaSet | Kind::Pod => false,
+            Kind::Secret | Kind::Certificate | Kind::Claim | Kind::ReplicaSet | Kind::Pod => false,
         };
         self.seen.children.iter().filter(is_obsolete).cloned().collect()
     }

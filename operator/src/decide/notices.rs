@@ -6,10 +6,10 @@ use riffle_crds::{FlinkJobStatus, Upgrade};
 use riffle_protocol::api::Failover;
 use riffle_protocol::state::JobState;
 
-use super::DecisionContext;
 use super::autoscaler::is_warning;
 use super::conditions::{NOT_SHARED, is_problem};
 use super::startup_errors::StartupError;
+use super::{DecisionContext, crashes};
 use crate::children::job_folder;
 use crate::notice::Notice;
 use crate::status::{has_ended, state_of};
@@ -123,6 +123,9 @@ pub fn build(
             let key = format!("{}/{}{layout}", failover.region, failover.restart_count);
             add(true, "Failover", key, failover.failure.time, &describe(failover));
         }
+    }
+    for crash in crashes::find(context) {
+        add(true, "ContainerExited", crash.pod_uid, crash.time, &crash.message);
     }
     let deployed = status.revision.as_ref().and_then(|revision| revision.deploy_time.as_ref());
     for decision in status.autoscaler.iter().flat_map(|autoscaler| &autoscaler.decisions) {

@@ -8,7 +8,7 @@ use riffle_crds::{FlinkJobStatus, Revision, UpgradeMode};
 
 use super::{autoscaler, restore};
 use crate::children::{Kind, POD_DEFAULTS};
-use crate::names::{self, RECORD_ANNOTATION};
+use crate::names::{self, Names, RECORD_ANNOTATION};
 use crate::observation::Observation;
 use crate::spec::ValidSpec;
 use crate::status::{has_run, has_started, whole_seconds};
@@ -62,6 +62,7 @@ pub fn next(
         pod_defaults: Some(POD_DEFAULTS),
         omits_user_ids: seen.pod_options.omit_user_ids,
         default_image: spec.fields.image.is_empty().then(|| seen.pod_options.sql_image.clone()),
+        tls_secret: Names::of(&seen.job).tls_secret(spec.fields),
     }
 }
 

@@ -1,7 +1,10 @@
 //! Builds a FlinkJob's status, but for its conditions.
 
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use riffle_crds::{
-    Checkpoint, Failure, FlinkJobStatus, JobManagerDeploymentStatus, JobStatus, LifecycleState,
+    Checkpoint, DesiredState, Failure, FlinkJobStatus, JobManagerDeploymentStatus, JobStatus, LifecycleState,
     Reconciliation, Region, Scaling, Task, TaskManagers, Upgrade, UpgradePhase,
 };
 use riffle_protocol::api::{self, ProblemKind};
@@ -14,9 +17,12 @@ use crate::children::job_folder;
 use crate::job_manager::Contact;
 use crate::names::Role;
 use crate::pods;
+use crate::spec::{DEFAULT_FAILED_PODS_LIFETIME, failed_pods_lifetime};
 use crate::status::{OUTPUT_UNCOMMITTED, has_ended, has_started, state_of, whole_seconds};
 
 const MAX_VERTEX_NAME_CHARS: usize = 200;
+/// A century, so that the time fits in a status.
+const LONGEST_KEEP: Duration = Duration::from_hours(100 * 365 * 24);
 
 /// Describes the output of a completed checkpoint that is not known to be committed.
 ///
@@ -83,15 +89,21 @@ pub fn build(context: &DecisionContext, startup_error: Option<&StartupError>) ->
     if rollout.revision.is_none() {
         return FlinkJobStatus { error: refusal, ..status };
     }
+    status.pods_kept_until = pods_kept_until(context, &status);
     if has_ended(known) {
+        if known.pods_kept_until.is_some() && status.pods_kept_until.is_none() {
+            status.job_manager_deployment_status = Some(JobManagerDeploymentStatus::Missing);
+            status.task_manager.iter_mut().for_each(|task_managers| task_managers.replicas = 0);
+        }
         return status;
     }
 
     let ended = has_ended(&status);
+    let is_released = ended && status.pods_kept_until.is_none();
     let total: i64 = status.executions.values().sum();
     status.running_tasks =
         (total > 0).then(|| format!("{}/{total}", count(&status, ExecutionState::Running)));
-    status.job_manager_deployment_status = Some(match ended {
+    status.job_manager_deployment_status = Some(match is_released {
         true => JobManagerDeploymentStatus::Missing,
         false => job_manager_status(context, startup_error),
     });
@@ -99,7 +111,7 @@ pub fn build(context: &DecisionContext, startup_error: Option<&StartupError>) ->
     let selector: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
     status.task_manager = Some(TaskManagers {
         label_selector: selector.join(","),
-        replicas: if ended { 0 } else { context.task_managers() },
+        replicas: if is_released { 0 } else { context.task_managers() },
         slots_needed: context.slots_needed(),
         slots_available: match context.seen.job_manager {
             Contact::Pending => status.task_manager.as_ref().and_then(|known| known.slots_available),
@@ -116,6 +128,21 @@ pub fn build(context: &DecisionContext, startup_error: Option<&StartupError>) ->
             .or_else(|| context.token_refusal()),
     };
     status
+}
+
+/// It is set when the job fails, and cleared when that time has come or the job is suspended.
+fn pods_kept_until(context: &DecisionContext, status: &FlinkJobStatus) -> Option<Time> {
+    let DecisionContext { seen, known, .. } = context;
+    let until = match has_ended(known) {
+        true => known.pods_kept_until.clone()?,
+        false => {
+            let lifetime = failed_pods_lifetime(&seen.job.spec).unwrap_or(DEFAULT_FAILED_PODS_LIFETIME);
+            whole_seconds(seen.now.checked_add(lifetime.min(LONGEST_KEEP)).ok()?)
+        }
+    };
+    let is_wanted =
+        state_of(status) == Some(JobState::Failed) && seen.job.spec.job.state == DesiredState::Running;
+    (is_wanted && seen.now < until.0).then_some(until)
 }
 
 pub fn count(status: &FlinkJobStatus, state: ExecutionState) -> i64 {

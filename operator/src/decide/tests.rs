@@ -94,7 +94,7 @@ fn a_refused_spec_leaves_the_running_revision_alone() {
 
 #[test]
 fn a_job_that_ended_keeps_its_status_and_runs_again_only_when_edited() {
-    let mut seen = running(json!({}));
+    let mut seen = running(json!({"job": {"keepFailedPods": "0s"}}));
     let failed = hear(&mut seen, JobStatus { state: JobState::Failed, error: Some("boom".into()), ..live() });
     let kinds: Vec<_> = failed.obsolete.iter().map(|(kind, _)| *kind).collect();
     assert_eq!(kinds, [Kind::Service, Kind::Budget, Kind::Deployment, Kind::Deployment]);
@@ -106,6 +106,62 @@ fn a_job_that_ended_keeps_its_status_and_runs_again_only_when_edited() {
     assert_eq!(later.status, failed.status);
     let retried = edit(&mut seen, json!({"taskManager": {"replicas": 9}}));
     assert_eq!((retried.revision(), retried.state(), &retried.status.error), (2, "CREATED", &None));
+}
+
+#[test]
+fn a_failed_job_keeps_its_pods_for_an_hour_or_until_it_is_suspended() {
+    let kinds = |decision: &Decision| decision.obsolete.iter().map(|(kind, _)| *kind).collect::<Vec<_>>();
+    for is_suspended in [false, true] {
+        let mut seen = running(json!({}));
+        let failed = hear(&mut seen, JobStatus { state: JobState::Failed, ..live() });
+        assert_eq!(kinds(&failed), [Kind::Budget]);
+        assert_eq!(failed.status.pods_kept_until.as_ref().unwrap().0, at(3700.0));
+
+        (seen.now, seen.job_manager) = (at(3690.0), Contact::Away("no pod runs".into()));
+        let kept = step(&mut seen);
+        assert_eq!((kinds(&kept), kept.recheck.as_secs(), kept.status), (vec![], 10, failed.status));
+        let released = match is_suspended {
+            true => edit(&mut seen, json!({"job": {"state": "suspended"}})),
+            false => {
+                seen.now = at(3700.0);
+                step(&mut seen)
+            }
+        };
+        assert_eq!(kinds(&released), [Kind::Service, Kind::Deployment, Kind::Deployment]);
+        assert_eq!((released.state(), &released.status.pods_kept_until), ("FAILED", &None));
+        assert_eq!(released.status.task_manager.unwrap().replicas, 0);
+    }
+}
+
+#[test]
+fn a_crash_is_an_event_with_the_last_whole_lines_of_the_log() {
+    let log: String = (0..80).map(|line| format!("line {line} of the log, {TOKEN}\n")).collect();
+    let exit = json!({"exitCode": 137, "reason": "OOMKilled", "message": log, "finishedAt": at(90.0)});
+    let mut seen = running(json!({}));
+    let state = json!({"ready": true, "state": {"running": {}}, "lastState": {"terminated": exit}});
+    seen.pods.push(Arc::new(pod(state)));
+    let decision = step(&mut seen);
+    let message = &decision.notice("ContainerExited").message;
+    assert!(message.contains("clicks-taskmanager-a ran out of memory. Its last lines:\nline 5"), "{message}");
+    assert!(message.ends_with("\nline 79 of the log, ******") && !message.contains('…'), "{message}");
+}
+
+#[test]
+fn tls_is_an_upgrade_whose_preflight_reaches_the_revision_that_runs() {
+    let with_tls = json!({"tls": {"secretName": "mine"}});
+    let preflight =
+        |from, to| edit(&mut running(from), to).child(Kind::Pod, "clicks-preflight-2").to_string();
+    let (on, off) = (preflight(json!({}), with_tls.clone()), preflight(with_tls.clone(), json!({})));
+    assert!(on.contains(r#""value":"none""#) && on.contains(r#""mountPath":"/etc/riffle-tls""#), "{on}");
+    assert!(off.contains(r#""secretName":"mine""#) && !off.contains(r#""/etc/riffle-tls""#), "{off}");
+
+    let mut seen = observation(with_tls);
+    seen.tls_flaw = Some("Secret mine cannot be used".into());
+    let refused = step(&mut seen);
+    assert!(refused.children.is_empty() && refused.recheck == RECHECK_SOON);
+    assert_eq!(refused.status.error.unwrap(), "Secret mine cannot be used");
+    seen.tls_flaw = None;
+    assert!(step(&mut seen).configuration().contains("riffle.tls.name: \"clicks-jobmanager.shop.svc\""));
 }
 
 #[test]

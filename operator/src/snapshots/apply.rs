@@ -21,8 +21,11 @@ use super::referenced_job::ReferencedJob;
 use super::requester::Requester;
 use super::shared::Shared;
 use crate::apply::{create, delete, send_event};
+use crate::certificate::Certificate;
 use crate::children::{Kind, TOKEN_KEY, Token};
 use crate::error::Error;
+use crate::follower::http_client;
+use crate::job_manager::{Target, TargetTls};
 use crate::names::{self, Names, OPERATOR};
 use crate::notice::Notice;
 
@@ -162,12 +165,27 @@ impl Shared {
             (self.wake_ups.clone(), ObjectRef::new(&snapshot.name_any()).within(&names.namespace));
         // The queue closes only when the operator stops.
         let changed = move || drop(wake_ups.unbounded_send(this.clone()));
-        let requester =
-            Requester::start(self.context.http.clone(), target.clone(), token, operation, changed);
+        let requester = Requester::start(
+            self.http_client(names, target).await?,
+            target.clone(),
+            token,
+            operation,
+            changed,
+        );
         self.requesters().insert(uid, requester);
         // The snapshot may have gone meanwhile.
         self.stop_orphaned_requesters();
         Ok(())
+    }
+
+    async fn http_client(&self, job: &Names, target: &Target) -> Result<reqwest::Client, Error> {
+        let mut pem = None;
+        if let Some(TargetTls { secret, name }) = &target.tls {
+            let api = Api::<Secret>::namespaced(self.context.client.clone(), &job.namespace);
+            let found = api.get_opt(secret).await.map_err(Error::during(format!("read Secret {secret}")))?;
+            pem = found.and_then(|found| Certificate(found.data?).check(name).ok());
+        }
+        http_client(target, pem.as_ref()).map_err(Error::NoClient)
     }
 
     async fn token(&self, job: &Names) -> Result<Token, Error> {

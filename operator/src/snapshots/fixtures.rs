@@ -18,13 +18,15 @@ pub fn running(mut spec: Value) -> ReferencedJob {
     }
     let mut job = job(spec);
     job.metadata.creation_timestamp = Some(Time(at(0.0)));
-    let target = Target { pod: "jm".into(), address: "127.0.0.1:1".parse().unwrap(), job_id: UID.into() };
+    let target =
+        Target { pod: "jm".into(), address: "127.0.0.1:1".parse().unwrap(), job_id: UID.into(), tls: None };
     let referenced = ReferencedJob {
         names: Names::of(&job),
         job: job.into(),
         job_manager: Some(target),
         is_deployed: true,
         broken_job_manager: None,
+        kept_job_manager: None,
     };
     in_state(referenced, "RUNNING")
 }

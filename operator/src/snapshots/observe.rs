@@ -61,13 +61,20 @@ fn observe_job(job: &FlinkJob, caches: &Caches) -> ReferencedJob {
     let names = Names::of(job);
     let pods = of_job(&caches.pods, &names);
     let job_manager = Target::find(job, &pods);
-    let broken_job_manager = pods.into_iter().find(|pod| {
-        Role::JobManager.is_role_of(&pod.metadata)
-            && pod.metadata.deletion_timestamp.is_none()
-            && pods::cannot_start(pod)
+    let mut own = pods.into_iter().filter(|pod| {
+        Role::JobManager.is_role_of(&pod.metadata) && pod.metadata.deletion_timestamp.is_none()
     });
+    let broken_job_manager = own.clone().find(|pod| pods::cannot_start(pod));
+    let kept_job_manager = own.next().filter(|_| job.status.iter().any(|it| it.pods_kept_until.is_some()));
     let is_deployed = of_job(&caches.deployments, &names).iter().any(|deployment| {
         Role::JobManager.is_role_of(&deployment.metadata) && deployment.metadata.deletion_timestamp.is_none()
     });
-    ReferencedJob { job: Arc::new(job.clone()), names, job_manager, is_deployed, broken_job_manager }
+    ReferencedJob {
+        job: Arc::new(job.clone()),
+        names,
+        job_manager,
+        is_deployed,
+        broken_job_manager,
+        kept_job_manager,
+    }
 }

@@ -28,6 +28,8 @@ pub struct ReferencedJob {
     pub is_deployed: bool,
     /// A pod of the JobManager that cannot start, or keeps crashing.
     pub broken_job_manager: Option<Arc<Pod>>,
+    /// The pod of the JobManager that a FAILED job keeps.
+    pub kept_job_manager: Option<Arc<Pod>>,
 }
 
 impl ReferencedJob {

@@ -113,7 +113,7 @@ impl Connection {
             errors: Vec<String>,
         }
 
-        let request = self.http.post(format!("http://{}{path}", self.target.address));
+        let request = self.http.post(self.target.url(path));
         let request = request.bearer_auth(&self.token.0).json(body).timeout(ANSWER_TIMEOUT);
         let mut response = request.send().await.map_err(|error| {
             tracing::debug!(pod = self.target.pod, ?error, "no answer");

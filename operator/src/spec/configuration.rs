@@ -21,6 +21,8 @@ const RESERVED_KEYS: &[(&str, Option<&str>)] = &[
     ("riffle.journal.dir", None),
     ("riffle.revision", None),
     ("riffle.state-origin", None),
+    ("riffle.tls.dir", None),
+    ("riffle.tls.name", None),
     ("taskmanager.bind-host", Some("0.0.0.0")),
     ("taskmanager.data.port", Some("6121")),
     ("taskmanager.host", None),

@@ -93,6 +93,9 @@ settings! {
     /// What a sink does about a record that its Kafka topic or PostgreSQL table will never take: `fail`, or `warn`, count it and
     /// leave it out.
     on_refused_record: Severity = ("riffle.sink.on-refused-record", "fail"),
+    /// Whether a failure shows the record at which it happened, in the log and in status. Each operator then keeps a
+    /// copy of its batch, which costs speed.
+    shows_failed_record: bool = ("riffle.failure.show-record", "false"),
 
     /// The time from the start of a region's checkpoint to the start of its next.
     checkpoint_interval: Duration = ("execution.checkpointing.interval", "10 s"),
@@ -220,6 +223,11 @@ settings! {
     task_manager_bind_host: Option<String> = ("taskmanager.bind-host", ""),
     /// The port on which TaskManagers exchange records. 0 picks a free one.
     data_port: u16 = ("taskmanager.data.port", "0"),
+    /// A folder with `ca.crt`, `tls.crt` and `tls.key`. With it, the job's processes talk only mutual TLS. The
+    /// operator sets it for `spec.tls`.
+    tls_dir: Option<String> = ("riffle.tls.dir", ""),
+    /// The name that every peer's certificate must be valid for. Unset, it is `jobmanager.rpc.address`.
+    tls_name: Option<String> = ("riffle.tls.name", ""),
 
     /// The URL of an S3 server other than Amazon's.
     s3_endpoint: Option<String> = ("s3.endpoint", ""),

@@ -55,7 +55,8 @@ impl<T: Record> DataStream<T> {
         }
     }
 
-    /// Names the operator that emits this stream, in the plan, logs and status.
+    /// Names the operator that emits this stream, in the plan, logs, status and metrics. Without a name, all but the
+    /// metrics use its [`uid`](Self::uid).
     pub fn name(self, name: impl Into<String>) -> Self {
         self.configure("name", |node| node.name = Some(name.into()))
     }

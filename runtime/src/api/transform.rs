@@ -34,7 +34,8 @@ impl<T: Record> DataStream<T> {
         self.stateless("Flat Map", flat_map(map))
     }
 
-    /// As [`map`](Self::map), but an error fails the task, and its region restarts.
+    /// As [`map`](Self::map), but an error fails the task, and its region restarts. To set the record aside instead,
+    /// see [`side_output_failures`](Self::side_output_failures).
     pub fn try_map<U: Record>(
         &self,
         mut map: impl FnMut(T) -> Result<U> + Clone + Send + Sync + 'static,

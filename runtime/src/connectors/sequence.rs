@@ -10,7 +10,9 @@ use bytes::Bytes;
 
 use crate::api::Declaration;
 use crate::graph::Code;
-use crate::task::{Checkpoint, EngineReader, EngineSource, OperatorContext, ReadStatus, SourceOutput};
+use crate::task::{
+    Checkpoint, EngineReader, EngineSource, LastRead, OperatorContext, ReadStatus, SourceOutput,
+};
 use crate::{Gauge, Result, Source, WatermarkStrategy};
 
 const STATE: &str = "next-numbers";
@@ -157,6 +159,12 @@ impl EngineReader for SequenceReader {
 
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.state.splits(STATE, self.splits.iter().map(|split| (split.id, split.next)))
+    }
+
+    fn place(&mut self, read: LastRead<'_>) -> Option<String> {
+        let count: usize = read.splits.iter().map(|(_, count)| count).sum();
+        let last = self.splits.iter().filter_map(|split| split.next.checked_sub(self.stride)).max()?;
+        Some(format!("its {count} numbers up to {last}"))
     }
 
     fn share(&self) -> f64 {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Completion, Exchanged, Notice, Peers, Restore, TaskFailure};
 use crate::formats::{Host, JobLayout, SourceSetups, StateHandle};
-use crate::metrics::TaskSample;
+use crate::metrics::{Diagnosis, TaskSample};
 
 /// One deployment of one region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -217,4 +217,5 @@ pub(crate) struct ExecutionReport {
     /// What it has gone on in spite of.
     #[serde(default)]
     pub warnings: Vec<String>,
+    pub diagnosis: Box<Diagnosis>,
 }

@@ -89,6 +89,8 @@ pub(crate) enum TaskEvent {
 pub(crate) struct TaskFailure {
     /// The error with its causes, or the panic's message and place.
     pub message: String,
+    /// Where in the stream it happened: the operator's uid, the key, and so on.
+    pub trace: Vec<String>,
     /// Set if the task only failed because its connection to this TaskManager broke.
     pub lost_peer: Option<TaskManagerId>,
     /// See [`ErrorKind::Fatal`].
@@ -97,6 +99,17 @@ pub(crate) struct TaskFailure {
 
 impl From<&Error> for TaskFailure {
     fn from(error: &Error) -> Self {
-        Self { message: format!("{error:#}"), lost_peer: None, is_fatal: error.kind() == ErrorKind::Fatal }
+        let (message, trace) = (format!("{error:#}"), error.trace().to_vec());
+        Self { message, trace, lost_peer: None, is_fatal: error.kind() == ErrorKind::Fatal }
+    }
+}
+
+/// Stands between a failure's cause and where in the stream it happened.
+pub(crate) const TRACE_MARK: &str = " | ";
+
+impl TaskFailure {
+    /// What follows the message.
+    pub fn trace_text(&self) -> String {
+        self.trace.iter().flat_map(|part| [TRACE_MARK, part]).collect()
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{SinkExt, StreamExt};
 use riffle_protocol::config::Secret;
+use riffle_protocol::port::Stream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tokio::net::TcpStream;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 use super::{Command, Link, Report};
@@ -23,7 +23,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 /// How long what is still queued may take to leave a connection that is being closed.
 const LINGER: Duration = Duration::from_secs(5);
 
-type Frames = Framed<TcpStream, LengthDelimitedCodec>;
+type Frames = Framed<Stream, LengthDelimitedCodec>;
 
 #[derive(Serialize, Deserialize)]
 struct Greeting {
@@ -58,7 +58,7 @@ pub(crate) fn is_authorized(token: Option<&Secret>, offered: Option<&str>) -> bo
 
 /// The TaskManager's side of the handshake.
 pub(crate) async fn greet(
-    stream: TcpStream,
+    stream: Stream,
     token: Option<&Secret>,
 ) -> Result<Link<Report, Command>, HandshakeError> {
     Ok(into_link(introduce(stream, token, false).await?.0))
@@ -66,34 +66,40 @@ pub(crate) async fn greet(
 
 /// Asks a JobManager what its job's state requires of a successor.
 pub(crate) async fn inquire<T: DeserializeOwned>(
-    stream: TcpStream,
+    stream: Stream,
     token: Option<&Secret>,
 ) -> Result<T, HandshakeError> {
     Ok(serde_json::from_value(introduce(stream, token, true).await?.1).map_err(io::Error::from)?)
 }
 
 async fn introduce(
-    stream: TcpStream,
+    stream: Stream,
     token: Option<&Secret>,
     inquiry: bool,
 ) -> Result<(Frames, serde_json::Value), HandshakeError> {
-    let mut frames = framed(stream)?;
+    let mut frames = framed(stream);
     let token = token.map(|token| token.expose().to_owned());
     send_json(&mut frames, &Greeting { protocol: PROTOCOL_VERSION, token, inquiry }).await?;
     if inquiry {
         frames.codec_mut().set_max_frame_length(MAX_MESSAGE_BYTES);
     }
-    let Answer { refusal, requirements } = receive_json(&mut frames).await?;
+    let explained = |error: io::Error| match error.kind() {
+        io::ErrorKind::InvalidData => io::Error::other(format!(
+            "{error}; is this its `jobmanager.rpc.port`, and do both sides have the same `riffle.tls` settings?"
+        )),
+        _ => error,
+    };
+    let Answer { refusal, requirements } = receive_json(&mut frames).await.map_err(explained)?;
     refusal.map_or(Ok((frames, requirements)), |reason| Err(HandshakeError::Refused(reason)))
 }
 
 /// The JobManager's side of the handshake. An inquiry is answered with `requirements`, and makes no link.
 pub(crate) async fn admit(
-    stream: TcpStream,
+    stream: Stream,
     token: Option<&Secret>,
     requirements: impl Future<Output: Serialize>,
 ) -> Result<Option<Link<Command, Report>>, HandshakeError> {
-    let mut frames = framed(stream)?;
+    let mut frames = framed(stream);
     let Greeting { protocol, token: offered, inquiry } = receive_json(&mut frames).await?;
     let refusal = if !is_authorized(token, offered.as_deref()) {
         Some("the TaskManager's token is not this job's: give every process the same RIFFLE_TOKEN".to_owned())
@@ -114,9 +120,8 @@ pub(crate) async fn admit(
     )
 }
 
-fn framed(stream: TcpStream) -> io::Result<Frames> {
-    stream.set_nodelay(true)?;
-    Ok(LengthDelimitedCodec::builder().max_frame_length(MAX_GREETING_BYTES).new_framed(stream))
+fn framed(stream: Stream) -> Frames {
+    LengthDelimitedCodec::builder().max_frame_length(MAX_GREETING_BYTES).new_framed(stream)
 }
 
 async fn send_json(frames: &mut Frames, value: &impl Serialize) -> io::Result<()> {
@@ -173,20 +178,18 @@ where
 #[cfg(test)]
 mod tests {
     use tokio::io::AsyncWriteExt;
-    use tokio::net::TcpListener;
 
     use super::*;
 
-    async fn sockets() -> (TcpStream, TcpStream) {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        (client, listener.accept().await.unwrap().0)
+    fn sockets() -> (Stream, Stream) {
+        let (client, server) = tokio::io::duplex(1 << 10);
+        (Box::new(client), Box::new(server))
     }
 
     #[tokio::test]
     async fn a_wrong_or_missing_token_is_refused_without_being_shown() {
         for offered in [Some(Secret::new("guess")), None] {
-            let (client, server) = sockets().await;
+            let (client, server) = sockets();
             let token = Secret::new("right");
             let (greeted, admitted) =
                 tokio::join!(greet(client, offered.as_ref()), admit(server, Some(&token), async {}));
@@ -198,8 +201,8 @@ mod tests {
 
     #[tokio::test]
     async fn another_protocol_is_refused_with_both_versions() {
-        let (client, server) = sockets().await;
-        let mut frames = framed(client).unwrap();
+        let (client, server) = sockets();
+        let mut frames = framed(client);
         send_json(&mut frames, &Greeting { protocol: 99, token: None, inquiry: false }).await.unwrap();
         let reason = admit(server, None, async {}).await.err().unwrap().to_string();
         assert!(reason.contains(&format!("protocol 99, the JobManager {PROTOCOL_VERSION}")), "{reason}");
@@ -207,7 +210,7 @@ mod tests {
 
     #[tokio::test]
     async fn garbage_is_an_error() {
-        let (mut client, server) = sockets().await;
+        let (mut client, server) = sockets();
         client.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
         assert!(matches!(admit(server, None, async {}).await, Err(HandshakeError::Io(_))));
     }

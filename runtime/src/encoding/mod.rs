@@ -7,6 +7,7 @@
 //! A value that its format cannot carry is [described] instead. One that no format brings back is refused by the
 //! [verifier].
 
+mod describe;
 mod described;
 mod fault;
 mod form;
@@ -28,6 +29,8 @@ mod wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use describe::describe_as;
+pub(crate) use describe::{cut, describe};
 pub(crate) use json::AsJson;
 pub(crate) use keys::{KeyHashes, hash_key};
 pub use measure::serialize_packed;
@@ -59,7 +62,13 @@ impl<T: Serialize + DeserializeOwned + Clone + Send + 'static> Record for T {}
 #[inline]
 fn write_compact<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), Refusal> {
     value.serialize(Probe::new(Format::Wire))?;
-    postcard::serialize_with_flavor(value, Append(out)).map_err(serde::ser::Error::custom)
+    write_postcard(value, out).map_err(serde::ser::Error::custom)
+}
+
+/// The same without the check, for a type of Riffle's own.
+#[inline]
+pub(crate) fn write_postcard<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> postcard::Result<()> {
+    postcard::serialize_with_flavor(value, Append(out))
 }
 
 struct Append<'a>(&'a mut Vec<u8>);

@@ -7,7 +7,7 @@ use riffle_protocol::config::MAX_PARALLELISM;
 use riffle_protocol::ids::VertexId;
 
 use super::shape::NodeShape;
-use super::{Edge, NodeId, Plan, Shape, ShipStrategy, Vertex};
+use super::{Edge, NodeId, OperatorInfo, Plan, Shape, ShipStrategy, Vertex};
 use crate::Result;
 use crate::formats::JobLayout;
 
@@ -67,6 +67,7 @@ pub(super) fn chain(shape: &Arc<Shape>, layout: JobLayout) -> Result<Plan> {
             }
             vertices.push(Vertex {
                 name: String::new(),
+                label: String::new(),
                 parallelism,
                 is_source: node.inputs.is_empty(),
                 reads_exchange,
@@ -118,21 +119,31 @@ fn strategy_of(
     }
 }
 
+type NameOf = fn(&OperatorInfo) -> &String;
+
 fn name_vertices(plan: &mut Plan) {
-    let mut taken = HashSet::new();
-    for (vertex, &head) in plan.vertices.iter_mut().zip(&plan.wiring.heads) {
-        let name = chain_name(head, &plan.shape, &plan.wiring);
-        let mut candidates =
-            std::iter::once(name.clone()).chain((2..).map(|number| format!("{name} [{number}]")));
-        vertex.name = candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default();
+    let (names, labels) = (unique_names(plan, |it| &it.name), unique_names(plan, |it| &it.label));
+    for (vertex, both) in plan.vertices.iter_mut().zip(names.into_iter().zip(labels)) {
+        (vertex.name, vertex.label) = both;
     }
 }
 
-fn chain_name(node: NodeId, shape: &Shape, wiring: &Wiring) -> String {
-    let name = &shape.nodes[node].operator.name;
+fn unique_names(Plan { shape, wiring, .. }: &Plan, name_of: NameOf) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let unique = |&head: &NodeId| {
+        let name = chain_name(head, shape, wiring, name_of);
+        let mut candidates =
+            std::iter::once(name.clone()).chain((2..).map(|number| format!("{name} [{number}]")));
+        candidates.find(|candidate| taken.insert(candidate.clone())).unwrap_or_default()
+    };
+    wiring.heads.iter().map(unique).collect()
+}
+
+fn chain_name(node: NodeId, shape: &Shape, wiring: &Wiring, name_of: NameOf) -> String {
+    let name = name_of(&shape.nodes[node].operator);
     let chained: Vec<_> = (wiring.outputs[node].iter())
         .filter_map(|output| match output {
-            Output::Chained(next) => Some(chain_name(*next, shape, wiring)),
+            Output::Chained(next) => Some(chain_name(*next, shape, wiring, name_of)),
             Output::Edge { .. } => None,
         })
         .collect();

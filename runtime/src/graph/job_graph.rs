@@ -120,7 +120,7 @@ impl JobGraph {
         let vertex =
             self.plan.vertices.get(id.vertex as usize).filter(|vertex| id.subtask < vertex.parallelism);
         let vertex = vertex.ok_or_else(|| format!("this job has no {id:?}"))?;
-        task.publish_metrics(vertex.id(), &vertex.name);
+        task.publish_metrics(vertex.id(), &vertex.label);
         if task.deployment.commit_only {
             return self.repeat_commits(vertex, task).map(|()| None);
         }
@@ -149,7 +149,8 @@ impl JobGraph {
         }
         let mut inlet = self.open_operator(head, task)?;
         if self.plan.vertex(id.vertex).reads_exchange {
-            return Ok(Chain::Source(task::exchange_head(inlet, &self.operator(head).name, task)));
+            let OperatorInfo { name, uid, .. } = self.operator(head);
+            return Ok(Chain::Source(task::exchange_head(inlet, name, uid, task)));
         }
         let mut receivers = Vec::new();
         for (input, (index, edge)) in self.plan.inputs(id.vertex).enumerate() {
@@ -174,7 +175,8 @@ impl JobGraph {
 
     pub(super) fn context_of(&self, node: NodeId, task: &mut Assembly) -> OperatorContext {
         let operator = self.operator(node);
-        let mut context = task.operator_context(&operator.uid, &operator.name, self.inputs_of(node));
+        let mut context =
+            task.operator_context(&operator.uid, &operator.name, &operator.label, self.inputs_of(node));
         context.restored.configure(&self.nodes[node].migrations, &context.settings);
         context
     }
@@ -193,7 +195,7 @@ impl JobGraph {
             _ => Role::Transform,
         };
         let operator = self.operator(node);
-        let mut consumers = task.consumers_of(&operator.uid, &operator.name, role);
+        let mut consumers = task.consumers_of(&operator.uid, &operator.label, role);
         for output in &self.plan.wiring.outputs[node] {
             let (input, inlet) = match *output {
                 Output::Chained(next) => (&self.nodes[next].inputs[0], self.open_operator(next, task)?),

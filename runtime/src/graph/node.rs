@@ -63,9 +63,18 @@ impl Node {
         }
     }
 
-    /// Its name as Flink shows it.
+    /// Its name for people.
     pub fn display_name(&self) -> String {
-        let name = self.name.as_deref().unwrap_or(self.kind);
+        let uid = self.uid.as_deref().filter(|uid| !uid.is_empty() && !self.is_planned);
+        self.in_flink_s_form(self.name.as_deref().or(uid).unwrap_or(self.kind))
+    }
+
+    /// Its name in metrics and in Flink's REST API. Programs select by it, so a uid does not change it.
+    pub fn label(&self) -> String {
+        self.in_flink_s_form(self.name.as_deref().unwrap_or(self.kind))
+    }
+
+    fn in_flink_s_form(&self, name: &str) -> String {
         match self.code {
             Code::Source(_) => format!("Source: {name}"),
             Code::Operator { is_sink: true, .. } => format!("{name}: Writer"),

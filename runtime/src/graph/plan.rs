@@ -27,6 +27,8 @@ pub(crate) struct Plan {
 pub(crate) struct Vertex {
     /// Unique in the plan.
     pub name: String,
+    /// The same, made of its operators' labels.
+    pub label: String,
     pub parallelism: u32,
     /// A source has no incoming edge.
     pub is_source: bool,
@@ -65,6 +67,9 @@ pub(crate) struct OperatorInfo {
     /// What its state is filed under: the user's `uid`, or one derived from its place in the graph.
     pub uid: String,
     pub name: String,
+    /// See [`Node::label`](super::Node::label).
+    #[serde(skip)]
+    pub label: String,
     /// Whether its kind can have state, so that a new revision may not drop it unasked.
     pub stateful: bool,
     #[serde(skip)]
@@ -118,10 +123,16 @@ impl Plan {
         self.vertices.iter().map(|vertex| vertex.parallelism).max().unwrap_or(0)
     }
 
-    /// A task as Flink's logs name it: `map (1/2)`.
+    /// A task as Flink's logs name it: `map (1/2)`. A long chain loses its middle, or a message would have no room for more.
     pub fn task_name(&self, task: TaskId) -> String {
-        let vertex = self.vertex(task.vertex);
-        format!("{} ({}/{})", vertex.name, task.subtask + 1, vertex.parallelism)
+        const KEPT_BYTES: usize = 100;
+        let Vertex { name, parallelism, .. } = self.vertex(task.vertex);
+        let place = format!("({}/{parallelism})", task.subtask + 1);
+        let head_end = name.floor_char_boundary(KEPT_BYTES);
+        match name.ceil_char_boundary(name.len().saturating_sub(KEPT_BYTES)) {
+            tail if tail > head_end => format!("{}…{} {place}", &name[..head_end], &name[tail..]),
+            _ => format!("{name} {place}"),
+        }
     }
 
     /// The subtasks that `producer` has a channel to.
@@ -206,6 +217,7 @@ impl Plan {
             operator: OperatorInfo {
                 uid: format!("v{id}"),
                 name: format!("v{id}"),
+                label: format!("v{id}"),
                 stateful: true,
                 is_sink: true,
             },

@@ -66,7 +66,11 @@ fn text(plan: &Plan, regions: &Regions) -> Vec<String> {
                 .into(),
         );
     }
-    lines.extend([String::new(), "Regions (a failure restarts the tasks of one)".into()]);
+    let reach = match plan.shape.restarts_all {
+        true => "all, since `jobmanager.execution.failover-strategy` is `full`",
+        false => "one",
+    };
+    lines.extend([String::new(), format!("Regions (a failure restarts the tasks of {reach})")]);
     for (id, tasks) in regions.iter().take(LISTED_REGIONS) {
         lines.push(format!("  region {id}"));
         for run in tasks.chunk_by(|a, b| a.vertex == b.vertex && a.subtask + 1 == b.subtask) {

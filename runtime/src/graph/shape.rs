@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use riffle_protocol::config::{RuntimeMode, Settings};
+use riffle_protocol::config::{FailoverStrategy, RuntimeMode, Settings};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -25,6 +25,8 @@ pub(crate) struct Shape {
     pub is_batch: bool,
     /// See `riffle.exchange.durable`.
     pub has_durable_edges: bool,
+    /// Whether a failure restarts every region.
+    pub restarts_all: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -79,6 +81,7 @@ impl Shape {
             max_parallelism: u32::try_from(settings.max_parallelism).ok(),
             is_batch,
             has_durable_edges: settings.durable_edges,
+            restarts_all: settings.failover_strategy == FailoverStrategy::Full,
         })
     }
 
@@ -139,13 +142,14 @@ fn identify(nodes: &[Node]) -> Result<Vec<OperatorInfo>> {
         }
         if let Some(other) = operators.iter().find(|other| other.uid == uid) {
             return Err(format!(
-                "`{}` and `{name}` have the same uid `{uid}`; give each its own",
-                other.name
+                "`{}` and `{}` have the same uid `{uid}`; give each its own",
+                other.label,
+                node.label()
             )
             .into());
         }
         let is_sink = matches!(node.code, Code::Operator { is_sink: true, .. });
-        operators.push(OperatorInfo { uid, name, stateful: node.stateful, is_sink });
+        operators.push(OperatorInfo { uid, name, label: node.label(), stateful: node.stateful, is_sink });
     }
     Ok(operators)
 }

@@ -24,6 +24,7 @@ const PUBLISH_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a job's end waits for its files to be swept, at most. No heartbeat leaves meanwhile.
 const LONGEST_LAST_SWEEP: Duration = Duration::from_secs(15);
 
+#[expect(clippy::large_enum_variant, reason = "nearly all inputs are events")]
 enum Input {
     Event(Event),
     Connected(Link<Command, Report>),
@@ -134,7 +135,7 @@ impl JobManager {
     ) -> Self {
         let (sender, inbox) = mpsc::channel(INBOX_CAPACITY);
         let (status, watched) = watch::channel(Arc::new(master.reporter().status(&job_id)));
-        let state_times = vec![(watched.borrow().state, clock.now())];
+        let state_times = vec![(watched.borrow().state, master.reporter().end_time().unwrap_or(clock.now()))];
         let handle = JobManagerHandle { inbox: sender, status: watched, settings: settings.clone() };
         let ((appends, to_append), (sweeps, orders)) = (mpsc::channel(1), watch::channel(None));
         let writing =

@@ -47,7 +47,10 @@ impl Candidate {
             warn_of_earlier_run(&plan, &settings).await;
         }
         let mut record = match loaded {
-            Some(record) if record.is_current(&plan, &settings)? => record,
+            Some(mut record) if record.is_current(&plan, &settings)? => {
+                record.note_takeover(epoch, clock.now());
+                record
+            }
             previous => begin_revision(previous.as_ref(), graph, &settings, &folder, embed, clock).await?,
         };
         record.follow_configuration(&plan)?;

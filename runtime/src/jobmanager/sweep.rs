@@ -167,7 +167,12 @@ mod tests {
         sweep.spare(&baseline(vec![file(2, 1, 4)]));
         assert_eq!(covered(sweep), [0, 1, 1, 0, 0, 0, 0]);
 
-        job.apply(&Entry::Ended(Ending { state: JobState::Canceled, error: None, discarded: true }));
+        job.apply(&Entry::Ended(Ending {
+            state: JobState::Canceled,
+            error: None,
+            discarded: true,
+            time: None,
+        }));
         assert_eq!(covered(Sweep::new(&job, 9, |_| Some(&floors))), [1, 1, 1, 1, 1, 0, 0]);
     }
 

@@ -17,7 +17,7 @@ use super::metrics::MetricsPort;
 use super::ports::{ReservedPort, address_of};
 use super::{Job, Signals, descriptors, variable};
 use crate::Result;
-use crate::control::{Clock, wire};
+use crate::control::{Clock, Transport, wire};
 use crate::formats::Host;
 use crate::jobmanager::{Candidate, JobFolder, JobManagerHandle, RestServer, accept_task_managers};
 use crate::network::Network;
@@ -37,6 +37,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 pub(super) async fn run_job_manager(job: Job, mut signals: Signals) -> Result<()> {
     let metrics = MetricsPort::bind(job.settings.job_manager_bind_host.as_deref(), &job).await?;
     let Job { graph, settings, id: job_id, token } = job;
+    let transport = Transport::new(&settings).await?;
     // A process that cannot have its ports must find out before it fences the one that has them.
     let (bind_host, has_token) = (settings.job_manager_bind_host.as_deref(), token.is_some());
     let rpc = ReservedPort::bind(bind_host, settings.rpc_port, "jobmanager.rpc.port", has_token).await?;
@@ -79,8 +80,8 @@ pub(super) async fn run_job_manager(job: Job, mut signals: Signals) -> Result<()
         rest.local_addr()?
     );
     metrics.serve(Some(handle.clone()), None)?;
-    tokio::spawn(accept_task_managers(rpc, token.clone(), handle.clone()));
-    let rest = RestServer::start(rest, token, handle.clone());
+    tokio::spawn(accept_task_managers(rpc, transport.clone(), token.clone(), handle.clone()));
+    let rest = RestServer::start(rest, transport, token, handle.clone());
     tokio::select! {
         error = job_manager.run() => Err(error),
         result = end_with_job(&handle, &rest), if shuts_down => result,
@@ -113,6 +114,7 @@ async fn end_with_job(job_manager: &JobManagerHandle, rest: &RestServer) -> Resu
 pub(super) async fn run_task_manager(job: Job, mut signals: Signals) -> Result<()> {
     let metrics = MetricsPort::bind(job.settings.task_manager_bind_host.as_deref(), &job).await?;
     let Job { graph, settings, id: job_id, token } = job;
+    let transport = Transport::new(&settings).await?;
     let bind_host = settings.task_manager_bind_host.as_deref();
     let listener =
         ReservedPort::bind(bind_host, settings.data_port, "taskmanager.data.port", token.is_some())
@@ -136,7 +138,7 @@ pub(super) async fn run_task_manager(job: Job, mut signals: Signals) -> Result<(
     let services = TaskServices {
         settings: settings.clone(),
         runtime: tokio::runtime::Handle::current(),
-        network: Network::listen(listener, id.clone(), token.clone())
+        network: Network::listen(listener, id.clone(), transport.clone(), token.clone())
             .encoding_locally(settings.encodes_local_edges),
         state: StateServices::new(&settings, tokio::runtime::Handle::current()),
         checkpoints: JobFolder::shared_storage(&settings, &job_id)?,
@@ -152,16 +154,16 @@ pub(super) async fn run_task_manager(job: Job, mut signals: Signals) -> Result<(
     };
     let host = Host { id, address };
     metrics.serve(None, Some(&host))?;
-    let connector = connector(settings, token);
+    let connector = connector(settings, transport, token);
     tokio::select! {
         result = taskmanager::run_task_manager(graph, services, host, slots, connector, terminate.map(drop)) => result,
         () = signalled => Ok(()),
     }
 }
 
-fn connector(settings: Arc<Settings>, token: Option<Secret>) -> Connector {
+fn connector(settings: Arc<Settings>, transport: Transport, token: Option<Secret>) -> Connector {
     Box::new(move || {
-        let (settings, token) = (settings.clone(), token.clone());
+        let (settings, transport, token) = (settings.clone(), transport.clone(), token.clone());
         async move {
             let silence = |_| io::Error::new(io::ErrorKind::TimedOut, "no answer");
             let lookup = tokio::net::lookup_host((settings.rpc_address.as_str(), settings.rpc_port));
@@ -170,9 +172,8 @@ fn connector(settings: Arc<Settings>, token: Option<Secret>) -> Connector {
             let stream =
                 timeout(CONNECT_TIMEOUT, TcpStream::connect(&*addresses)).await.map_err(silence)??;
             let stream = TcpStream::from_std(descriptors::raised(stream)?.into())?;
-            timeout(settings.heartbeat_timeout / 2, wire::greet(stream, token.as_ref()))
-                .await
-                .map_err(silence)?
+            let handshake = async { wire::greet(transport.connect(stream).await?, token.as_ref()).await };
+            timeout(settings.heartbeat_timeout / 2, handshake).await.map_err(silence)?
         }
         .boxed()
     })

@@ -13,7 +13,7 @@ use super::ports::ReservedPort;
 use super::progress::Progress;
 use super::scratch::Scratch;
 use super::{Job, Signals};
-use crate::control::{Clock, Link};
+use crate::control::{Clock, Link, Transport};
 use crate::formats::Host;
 use crate::jobmanager::machine::Event;
 use crate::jobmanager::{Candidate, JobFolder, JobManagerHandle, RestServer};
@@ -58,7 +58,8 @@ pub(super) async fn run(job: Job, mut signals: Signals, progress: &Progress) -> 
     if let Some(listener) = &listener {
         tracing::info!("The job's web page is at http://{}/", listener.local_addr()?);
     }
-    let rest = listener.map(|listener| RestServer::start(listener, token, handle.clone()));
+    let rest =
+        listener.map(|listener| RestServer::start(listener, Transport::default(), token, handle.clone()));
 
     let id = TaskManagerId { name: NAME.into(), incarnation: Clock::start().incarnation() };
     let runtime = tokio::runtime::Handle::current();

@@ -7,7 +7,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use riffle_protocol::api::READY_PATH;
 use riffle_protocol::config::DEFAULT_METRICS_PORT;
+use riffle_protocol::port::Port;
 
 use super::Job;
 use super::ports::ReservedPort;
@@ -57,13 +59,12 @@ impl MetricsPort {
             let host = address.rsplit_once(':').map_or(address.as_str(), |(host, _)| host);
             self.labels.with("host", host).with("tm_id", &id.name)
         });
-        // Flink answers on every path.
-        let routes = Router::new().fallback(get(scrape)).with_state(Arc::new(Roles {
-            job_manager,
-            task_manager,
-            job: self.labels,
-        }));
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        // Flink answers on every path. The kubelet, which has no certificate, probes a job with TLS here.
+        let routes = Router::new()
+            .route(READY_PATH, get(StatusCode::OK))
+            .fallback(get(scrape))
+            .with_state(Arc::new(Roles { job_manager, task_manager, job: self.labels }));
+        tokio::spawn(Port::new(listener).serve_plain(routes));
         Ok(())
     }
 }

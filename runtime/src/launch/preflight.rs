@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use riffle_protocol::config::Settings;
 use riffle_protocol::env;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::Job;
-use crate::control::wire;
+use crate::control::{Transport, wire};
 use crate::graph::StoredSchemas;
 use crate::jobmanager::journal::Requirements;
 use crate::jobmanager::{JobFolder, Savepoint};
@@ -27,6 +28,7 @@ const MAX_VERDICT_BYTES: usize = 3000;
 
 /// Getting here has shown that the image starts and that the graph builds.
 pub(super) async fn run(job: Job) -> Result<()> {
+    Transport::new(&job.settings).await?;
     let (requirements, schemas, unchecked) = stored_state(&job).await?;
     let mut remarks = job.graph.account_for(&requirements.operators);
     if let Some(refusal) = remarks.refused.first() {
@@ -116,9 +118,18 @@ async fn requirements(Job { settings, token, id, .. }: &Job) -> Result<Found> {
         let requirements = Savepoint::requirements(path, &JobFolder::open(settings, id)?, settings).await?;
         return Ok(Ok((requirements, Savepoint::open(path, settings).await?.into_folder())));
     }
+    let mut running = Settings::clone(settings);
+    if let Some(folder) = super::variable(env::RUNNING_TLS_DIR) {
+        running.tls_dir = Some(folder).filter(|folder| folder != env::NO_TLS);
+        running.tls_name = super::variable(env::RUNNING_TLS_NAME);
+    }
+    let transport = Transport::new(&running).await;
+    let Ok(transport) = transport.inspect_err(|error| tracing::warn!("{error:#}")) else {
+        return Ok(Err(Some("the JobManager's TLS cannot be spoken, so the job's state was not checked")));
+    };
     let inquire = || async {
         let stream = TcpStream::connect((settings.rpc_address.as_str(), settings.rpc_port)).await?;
-        wire::inquire(stream, token.as_ref()).await
+        wire::inquire(transport.connect(stream).await?, token.as_ref()).await
     };
     let answered = async {
         loop {

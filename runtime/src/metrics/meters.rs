@@ -231,8 +231,9 @@ impl TaskMeters {
         };
         let [records_in, records_out, bytes_in, remote_bytes_in, bytes_out, read, written, micros @ ..] =
             flows;
+        let whole = micros.iter().map(|it| it.per_second).sum::<f64>().max(f64::MIN_POSITIVE);
         let [busy_ms, idle_ms, backpressured_ms] =
-            micros.map(|it| Flow { total: it.total / 1000, per_second: it.per_second / 1000.0 });
+            micros.map(|it| Flow { total: it.total / 1000, per_second: it.per_second / whole * 1000.0 });
         let watermark = match fed {
             Some(head) => head.input_watermark.get(),
             None => operators.iter().filter_map(|operator| operator.output_watermark.get()).max(),

@@ -1,5 +1,6 @@
 //! Metrics: what tasks count, what operators register, and the text that Prometheus gets.
 
+mod diagnosis;
 mod exposition;
 mod kinds;
 mod meters;
@@ -9,6 +10,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use diagnosis::{Diagnosis, HotKey, StateSize};
 pub(crate) use exposition::{Exposition, Labels};
 pub use kinds::{Counter, Gauge, Histogram};
 pub(crate) use meters::{OperatorMeters, Role, TaskMeters, Wait};

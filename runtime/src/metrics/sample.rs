@@ -38,6 +38,29 @@ pub(crate) struct TaskSample {
     pub state: Option<StateSample>,
 }
 
+impl TaskSample {
+    /// Its totals alone, for a task that has ended or is not heard from.
+    pub fn without_rates(mut self) -> Self {
+        let Self {
+            records_in,
+            records_out,
+            bytes_in,
+            bytes_out,
+            read,
+            written,
+            busy_ms,
+            idle_ms,
+            backpressured_ms,
+            ..
+        } = &mut self;
+        let times = [busy_ms, idle_ms, backpressured_ms];
+        for flow in [records_in, records_out, bytes_in, bytes_out, read, written].into_iter().chain(times) {
+            flow.per_second = 0.0;
+        }
+        self
+    }
+}
+
 /// The keyed state of one subtask of an operator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StateSample {
@@ -75,7 +98,8 @@ impl<const N: usize> History<N> {
             self.0.pop_front();
         }
         let earlier = self.0.iter().rfind(|reading| age(reading) >= window).unwrap_or(&self.0[0]);
-        let seconds = age(earlier).as_secs_f64().max(f64::MIN_POSITIVE);
+        // One batch in an attempt's first milliseconds is no rate.
+        let seconds = age(earlier).max(RESOLUTION).as_secs_f64();
         std::array::from_fn(|index| Flow {
             total: totals[index],
             per_second: totals[index].saturating_sub(earlier.1[index]) as f64 / seconds,
@@ -99,7 +123,7 @@ mod tests {
         let seen: Vec<_> = (0..=1300).map(&mut rates).collect();
         assert_eq!(
             [seen[0], seen[5], seen[1000], seen[1300]],
-            [[0.0; 2], [100.0; 2], [100.0; 2], [0.0, 50.0]]
+            [[0.0; 2], [50.0; 2], [100.0; 2], [0.0, 50.0]]
         );
         assert_eq!(history.0.len(), 61);
     }

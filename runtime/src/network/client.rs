@@ -1,7 +1,7 @@
 //! The consumer's side of data connections.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,13 +13,15 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use super::channel::Channel;
-use super::frame::{self, FrameReader, Hello, Reply, Request, Route};
+use super::frame::{self, FrameReader, FrameWriter, Hello, Reply, Request, Route};
 use super::registry::Entry;
 use super::{ChannelId, Credit, Endpoint, Message, Node, Payload};
-use crate::control::PROTOCOL_VERSION;
+use crate::control::{PROTOCOL_VERSION, Transport};
 use crate::formats::Host;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A crowded port closes connections that have yet to show the token, so one is tried this often.
+const INTRODUCTIONS: u32 = 5;
 /// How long a connection that is needed no more waits for the peer to close it.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -56,14 +58,14 @@ impl Connection {
         let (in_use, released) = oneshot::channel();
         let routes = Arc::<Mutex<Routes>>::default();
         let connection = Self { peer: host.id.clone(), requests, routes: routes.clone(), _in_use: in_use };
-        let address = host.address.clone();
+        let (address, transport) = (host.address.clone(), node.transport.clone());
         runtime.spawn(async move {
             let given_up = async {
                 released.await.ok();
                 tokio::time::sleep(CLOSE_TIMEOUT).await;
             };
             tokio::select! {
-                Err(error) = run(&address, &hello, outgoing, &routes) => {
+                Err(error) = run(&address, &transport, &hello, outgoing, &routes) => {
                     let reason = format!("{error} ({address})");
                     let mut routes = routes.lock();
                     routes.open.values().for_each(|channel| channel.connection_lost(&hello.to, &reason));
@@ -83,19 +85,40 @@ impl Connection {
 
 async fn run(
     address: &str,
+    transport: &Transport,
     hello: &Hello,
     outgoing: mpsc::UnboundedReceiver<(Request, Bytes)>,
     routes: &Mutex<Routes>,
 ) -> io::Result<()> {
-    let stream = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
-    let (mut reader, mut writer) = frame::split(stream, frame::MAX_HEADER_BYTES + frame::MAX_PAYLOAD_BYTES)?;
-    writer.write_now(hello).await?;
-    if let (Reply::Refused(reason), _) = reader.read().await? {
-        return Err(io::Error::other(format!("it refused the connection: {reason}")));
-    }
+    let mut tries = 1;
+    let (reader, writer) = loop {
+        match introduce(address, transport, hello).await {
+            Err(error) if is_turned_away(&error) && tries < INTRODUCTIONS => tries += 1,
+            halves => break halves?,
+        }
+    };
     // Reading goes on after the last request. Closing with unread data would reset the connection, and the peer
     // might lose the requests that tell it that nothing is wrong.
     tokio::try_join!(writer.write_all(outgoing), deliver(reader, routes)).map(drop)
+}
+
+async fn introduce(
+    address: &str,
+    transport: &Transport,
+    hello: &Hello,
+) -> io::Result<(FrameReader, FrameWriter)> {
+    let stream = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+    let (mut reader, mut writer) =
+        frame::split(transport.connect(stream).await?, frame::MAX_HEADER_BYTES + frame::MAX_PAYLOAD_BYTES);
+    writer.write_now(hello).await?;
+    match reader.read().await? {
+        (Reply::Refused(reason), _) => Err(io::Error::other(format!("it refused the connection: {reason}"))),
+        _ => Ok((reader, writer)),
+    }
+}
+
+fn is_turned_away(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
 }
 
 async fn deliver(mut reader: FrameReader, routes: &Mutex<Routes>) -> io::Result<()> {

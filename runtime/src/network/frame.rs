@@ -1,16 +1,15 @@
 //! What travels on a data connection: frames of a length, a postcard header and, for data, the batch.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures::StreamExt;
 use riffle_protocol::ids::{CheckpointId, TaskManagerId};
+use riffle_protocol::port::Stream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncWriteExt, BufWriter};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncWriteExt, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
@@ -56,21 +55,23 @@ pub(super) enum Reply {
     EndOfData(Route),
 }
 
-pub(super) fn split(stream: TcpStream, max_frame_bytes: usize) -> io::Result<(FrameReader, FrameWriter)> {
-    stream.set_nodelay(true)?;
-    let (read, write) = stream.into_split();
+pub(super) fn split(stream: Stream, max_frame_bytes: usize) -> (FrameReader, FrameWriter) {
+    let (read, write) = tokio::io::split(stream);
     let reader = LengthDelimitedCodec::builder().max_frame_length(max_frame_bytes).new_read(read);
-    Ok((FrameReader(reader), FrameWriter(BufWriter::new(write))))
+    (FrameReader(reader), FrameWriter(BufWriter::new(write)))
 }
 
-pub(super) struct FrameReader(FramedRead<OwnedReadHalf, LengthDelimitedCodec>);
+pub(super) struct FrameReader(FramedRead<ReadHalf<Stream>, LengthDelimitedCodec>);
 
 impl FrameReader {
     /// The next header and what follows it. The end of the connection is an error.
     pub async fn read<H: DeserializeOwned>(&mut self) -> io::Result<(H, Bytes)> {
         loop {
-            let mut frame =
-                self.0.next().await.ok_or_else(|| io::Error::other("it closed the connection"))??;
+            let mut frame = match self.0.next().await {
+                Some(Ok(frame)) => frame,
+                Some(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
+                _ => return Err(io::Error::new(ErrorKind::UnexpectedEof, "it closed the connection")),
+            };
             if !frame.is_empty() {
                 let (header, rest) = postcard::take_from_bytes(&frame).map_err(io::Error::other)?;
                 frame.advance(frame.len() - rest.len());
@@ -80,7 +81,7 @@ impl FrameReader {
     }
 }
 
-pub(super) struct FrameWriter(BufWriter<OwnedWriteHalf>);
+pub(super) struct FrameWriter(BufWriter<WriteHalf<Stream>>);
 
 impl FrameWriter {
     pub async fn write_now(&mut self, header: &impl Serialize) -> io::Result<()> {

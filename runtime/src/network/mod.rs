@@ -23,6 +23,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::control::Transport;
 use crate::formats::Host;
 
 pub(crate) use channel::{ChannelId, Credit, Endpoint, Message, Payload, Receiver, Sender};
@@ -43,6 +44,7 @@ pub(crate) struct Network {
 struct Node {
     id: TaskManagerId,
     token: Option<Secret>,
+    transport: Transport,
     /// The channels whose producers run here.
     channels: Registry<ChannelId, Channel>,
 }
@@ -50,19 +52,24 @@ struct Node {
 impl Network {
     /// A network that no other process reaches.
     pub fn in_process(id: TaskManagerId) -> Self {
-        Self::new(id, None)
+        Self::new(id, Transport::default(), None)
     }
 
     /// Serves consumers in other processes that know `token`. Call it inside the runtime.
-    pub fn listen(listener: TcpListener, id: TaskManagerId, token: Option<Secret>) -> Self {
-        let network = Self::new(id, token);
+    pub fn listen(
+        listener: TcpListener,
+        id: TaskManagerId,
+        transport: Transport,
+        token: Option<Secret>,
+    ) -> Self {
+        let network = Self::new(id, transport, token);
         let server = AbortOnDropHandle::new(tokio::spawn(server::accept(listener, network.node.clone())));
         Self { _server: Some(Arc::new(server)), ..network }
     }
 
-    fn new(id: TaskManagerId, token: Option<Secret>) -> Self {
+    fn new(id: TaskManagerId, transport: Transport, token: Option<Secret>) -> Self {
         Self {
-            node: Arc::new(Node { id, token, channels: Registry::default() }),
+            node: Arc::new(Node { id, token, transport, channels: Registry::default() }),
             connections: Registry::default(),
             encodes_locally: cfg!(debug_assertions),
             _server: None,

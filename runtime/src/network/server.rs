@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use riffle_protocol::ids::TaskManagerId;
+use riffle_protocol::port::{Port, Seat};
 use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, mpsc};
@@ -18,38 +18,30 @@ use super::frame::{self, FrameReader, FrameWriter, Hello, Reply, Request, Route}
 use super::{Endpoint, Message, Node, Payload};
 use crate::control::PROTOCOL_VERSION;
 
-const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
-/// Accepting fails while the process is out of file descriptors.
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
-
 /// Bounded by the credit that consumers grant.
 type Replies = mpsc::UnboundedSender<(Reply, Bytes)>;
 
 pub(super) async fn accept(listener: TcpListener, node: Arc<Node>) {
     let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, address)) => {
-                    let node = node.clone();
-                    connections.spawn(async move {
-                        let Err(reason) = serve(stream, &node).await else { return };
-                        tracing::debug!("The data connection from {address} ended: {reason}");
-                    });
-                }
-                Err(error) => {
-                    tracing::warn!("Cannot accept a data connection: {error}");
-                    tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
-                }
-            },
-            Some(_) = connections.join_next() => {}
-        }
-    }
+    let welcome = |stream, address, seat| {
+        while connections.try_join_next().is_some() {}
+        let node = node.clone();
+        connections.spawn(async move {
+            let Err(reason) = serve(stream, seat, &node).await else { return };
+            tracing::debug!("The data connection from {address} ended: {reason}");
+        });
+    };
+    Port::new(listener).accept_all(welcome).await;
 }
 
-async fn serve(stream: TcpStream, node: &Node) -> io::Result<()> {
-    let (mut reader, mut writer) = frame::split(stream, frame::MAX_HEADER_BYTES)?;
-    let peer = tokio::time::timeout(HELLO_TIMEOUT, greet(&mut reader, &mut writer, node)).await??;
+async fn serve(stream: TcpStream, seat: Seat, node: &Node) -> io::Result<()> {
+    let handshake = async {
+        let (mut reader, mut writer) =
+            frame::split(node.transport.accept(stream).await?, frame::MAX_HEADER_BYTES);
+        greet(&mut reader, &mut writer, node).await.map(|peer| (peer, reader, writer))
+    };
+    let (peer, reader, writer) = seat.hold(handshake).await??;
+    drop(seat);
     let (replies, outgoing) = mpsc::unbounded_channel();
     let mut feeds = HashMap::new();
     let result = tokio::select! {

@@ -47,7 +47,11 @@ where
 {
     fn find_ids(&self, batch: &Batch<T>, backend: &mut KeyedBackend<K>, ids: &mut Vec<KeyId>) -> Result<()> {
         backend.keys.find_all(&batch.hashes, batch.records.iter().map(&self.key), ids);
-        if ids.len() == batch.records.len() { backend.begin_batch(ids) } else { Err(NO_KEY.into()) }
+        if ids.len() == batch.records.len() {
+            backend.begin_records(&batch.hashes, ids)
+        } else {
+            Err(NO_KEY.into())
+        }
     }
 }
 

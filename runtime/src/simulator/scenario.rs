@@ -143,7 +143,13 @@ fn random_plan(random: &mut Rng, is_elastic: bool) -> Arc<Plan> {
             });
         }
         let node = |uid: String, stateful: bool, inputs: Vec<_>| NodeShape {
-            operator: OperatorInfo { name: uid.clone(), uid, stateful, is_sink: stateful },
+            operator: OperatorInfo {
+                name: uid.clone(),
+                label: uid.clone(),
+                uid,
+                stateful,
+                is_sink: stateful,
+            },
             parallelism: *parallelism,
             chains_to_input: !stateful,
             chains_to_consumers: true,
@@ -155,7 +161,15 @@ fn random_plan(random: &mut Rng, is_elastic: bool) -> Arc<Plan> {
     }
     let has_durable_edges = random.f64() < 0.25;
     lay_out(
-        Shape { name: "job".into(), nodes, chains: true, max_parallelism: None, is_batch, has_durable_edges },
+        Shape {
+            name: "job".into(),
+            nodes,
+            chains: true,
+            max_parallelism: None,
+            is_batch,
+            has_durable_edges,
+            restarts_all: false,
+        },
         usual,
     )
 }

@@ -171,7 +171,12 @@ impl World {
                     host,
                     key,
                     Failed,
-                    Some(TaskFailure { message: "injected".into(), lost_peer, is_fatal: false }),
+                    Some(TaskFailure {
+                        message: "injected".into(),
+                        trace: Vec::new(),
+                        lost_peer,
+                        is_fatal: false,
+                    }),
                 );
             }
             (Deploying, Step::Initialize) => {

@@ -67,9 +67,16 @@ impl Assembly {
         Consumers::new(self.io.mailbox.meters.add_operator(uid, name, role))
     }
 
-    pub fn operator_context(&mut self, uid: &str, name: &str, inputs: Inputs) -> OperatorContext {
+    pub fn operator_context(
+        &mut self,
+        uid: &str,
+        name: &str,
+        label: &str,
+        inputs: Inputs,
+    ) -> OperatorContext {
         OperatorContext {
             name: name.to_owned(),
+            label: label.to_owned(),
             uid: uid.to_owned(),
             subtask: self.subtask,
             attempt: self.deployment.attempt,

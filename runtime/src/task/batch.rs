@@ -38,12 +38,61 @@ pub(crate) struct Batch<T> {
     /// The last records, if the operator was interrupted before it got to them. Their hashes and timestamps are the
     /// last of those columns.
     pub(super) rest: Vec<T>,
+    /// Where a loop over it was when that failed.
+    pub(super) progress: Progress,
+}
+
+/// It is written before a loop or when that is left, so it costs the loop nothing.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Progress {
+    #[default]
+    OutsideLoop,
+    /// This many records were taken, the last of which is to blame.
+    Took(usize),
+    /// Each record before the culprit has added one to the operator's output, which had this many.
+    OutputFrom(usize),
+}
+
+impl Progress {
+    /// The index of the record at which it failed. `output` is the length of the operator's output.
+    pub fn culprit(self, output: usize) -> Option<usize> {
+        match self {
+            Self::OutsideLoop => None,
+            Self::Took(count) => count.checked_sub(1),
+            Self::OutputFrom(start) => output.checked_sub(start),
+        }
+    }
+
+    /// For a loop that counts its records. The count is kept if the loop is left by an error or a panic.
+    #[inline]
+    pub fn counter(&mut self) -> Counted<'_> {
+        Counted { taken: 0, progress: self }
+    }
+}
+
+pub(super) struct Counted<'a> {
+    pub taken: usize,
+    progress: &'a mut Progress,
+}
+
+impl Counted<'_> {
+    #[inline]
+    pub fn finish(mut self) {
+        self.taken = 0;
+    }
+}
+
+impl Drop for Counted<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        *self.progress = Progress::Took(self.taken);
+    }
 }
 
 impl<T> Default for Batch<T> {
     fn default() -> Self {
         let (records, hashes, timestamps, marks, rest) = Default::default();
-        Self { records, hashes, timestamps, marks, record_bytes: 0, rest }
+        Self { records, hashes, timestamps, marks, record_bytes: 0, rest, progress: Progress::OutsideLoop }
     }
 }
 
@@ -55,6 +104,7 @@ impl<T> Batch<T> {
         self.timestamps.clear();
         self.marks.clear();
         self.rest.clear();
+        self.progress = Progress::OutsideLoop;
     }
 
     /// Moves all of `other` into this batch, which is empty. Both keep their memory.
@@ -69,7 +119,8 @@ impl<T> Batch<T> {
     /// the timestamps.
     #[inline]
     pub(super) fn take_until(&mut self, attention: Attention) -> (impl Iterator<Item = T>, &[Timestamp]) {
-        (Taken { records: self.records.drain(..), rest: &mut self.rest, attention }, &self.timestamps)
+        let Self { records, rest, progress, timestamps, .. } = self;
+        (Taken { count: records.len(), records: records.drain(..), rest, progress, attention }, timestamps)
     }
 
     /// What an interrupted operator has left, as a batch of its own.
@@ -118,8 +169,11 @@ impl<T> Batch<T> {
 }
 
 struct Taken<'a, T> {
+    /// How many there were, or 0 once the loop has come to its end.
+    count: usize,
     records: Drain<'a, T>,
     rest: &'a mut Vec<T>,
+    progress: &'a mut Progress,
     attention: Attention,
 }
 
@@ -128,13 +182,18 @@ impl<T> Iterator for Taken<'_, T> {
 
     #[inline]
     fn next(&mut self) -> Option<T> {
-        if self.attention.is_raised() { None } else { self.records.next() }
+        let next = if self.attention.is_raised() { None } else { self.records.next() };
+        if next.is_none() {
+            self.count = 0;
+        }
+        next
     }
 }
 
 impl<T> Drop for Taken<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        *self.progress = Progress::Took(self.count.saturating_sub(self.records.len()));
         self.rest.extend(&mut self.records);
     }
 }

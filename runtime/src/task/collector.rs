@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::mem::needs_drop;
 use std::sync::Arc;
 
+use super::batch::Progress;
 use super::chain::{Link, Signal, into_link};
 use super::mailbox::Mailbox;
 use super::record_size::RecordSize;
@@ -91,6 +92,8 @@ pub(crate) struct Collector<T> {
     pub(super) meters: Arc<OperatorMeters>,
     /// Records were lost to this error. It stays, so that user code cannot ignore it.
     failure: Option<Error>,
+    /// It is handing a batch on, or failed or panicked while it did. No record of the operator's is to blame for that.
+    pub(super) is_passing_on: bool,
 }
 
 impl<T> Collector<T> {
@@ -118,6 +121,7 @@ impl<T: Record> Collector<T> {
             mailbox,
             meters: consumers.meters,
             failure: None,
+            is_passing_on: false,
         })
     }
 
@@ -159,6 +163,7 @@ impl<T: Record> Collector<T> {
         if needs_drop::<In>() || needs_drop::<T>() {
             return self.map_one_by_one(input, map);
         }
+        input.progress = Progress::OutputFrom(self.batch.records.len());
         let (from, to, attention, mut done) =
             (&input.records[..], &mut self.batch.records, &self.attention, 0);
         // A loop that is not inlined is compiled for the oldest CPU alone.
@@ -192,6 +197,7 @@ impl<T: Record> Collector<T> {
                 map(record, &column[next - 1])
             });
         }
+        input.progress = Progress::OutputFrom(self.batch.records.len());
         let to = &mut self.batch.records;
         let done = in_runs(&input.records, &self.attention, |start, run| {
             to.extend(run.iter().zip(&column[start..]).map(|(record, item)| map(record.clone(), item)));
@@ -202,6 +208,7 @@ impl<T: Record> Collector<T> {
 
     /// Gives the last `done` records of the batch the timestamps of the input's first.
     fn end_runs<In>(&mut self, input: &mut Batch<In>, done: usize) {
+        input.progress = Progress::OutsideLoop;
         input.rest.extend(input.records.drain(done..));
         let of_rest = input.timestamps.split_off(done.min(input.timestamps.len()));
         self.take_timestamps(input, self.batch.records.len() - done);
@@ -241,13 +248,13 @@ impl<T: Record> Collector<T> {
     /// Emits some of the input's records.
     #[inline]
     pub fn filter(&mut self, input: &mut Batch<T>, mut keep: impl FnMut(&T) -> bool) {
-        let Batch { records, timestamps, rest, .. } = input;
+        let Batch { records, timestamps, rest, progress, .. } = input;
         if timestamps.is_empty() {
-            retain(records, rest, &self.attention, keep);
+            retain(records, rest, progress, &self.attention, keep);
             return self.forward(input);
         }
         let (mut index, mut kept) = (0, 0);
-        retain(records, rest, &self.attention, |record| {
+        retain(records, rest, progress, &self.attention, |record| {
             let is_kept = keep(record);
             timestamps[kept] = timestamps[index];
             (index, kept) = (index + 1, kept + usize::from(is_kept));
@@ -278,16 +285,19 @@ impl<T: Record> Collector<T> {
     ) -> Result<()> {
         self.set_timestamp(NO_TIMESTAMP);
         if input.timestamps.is_empty() && !needs_drop::<In>() {
-            let mut done = 0;
+            let mut counted = input.progress.counter();
             // Batches are short where records are slow.
             for run in input.records.chunks((input.records.len() / 16).clamp(1, RUN)) {
                 if self.attention.is_raised() {
                     break;
                 }
-                run.iter().try_for_each(|record| each(record.clone(), self))?;
-                done += run.len();
+                for record in run {
+                    counted.taken += 1;
+                    each(record.clone(), self)?;
+                }
             }
-            input.rest.extend(input.records.drain(done..));
+            input.rest.extend(input.records.drain(counted.taken..));
+            counted.finish();
             return Ok(());
         }
         if input.timestamps.is_empty() {
@@ -379,11 +389,13 @@ impl<T: Record> Collector<T> {
     }
 
     pub(super) fn pass_on(&mut self) -> Result<()> {
+        self.is_passing_on = true;
         let result = match &self.failure {
             Some(error) => Err(error.duplicate()),
             None => self.push_to_all().inspect_err(|error| self.failure = Some(error.duplicate())),
         };
         self.batch.clear();
+        self.is_passing_on = result.is_err();
         result
     }
 
@@ -447,21 +459,26 @@ fn in_runs<T>(records: &[T], attention: &Attention, mut each: impl FnMut(usize, 
 fn retain<T: Clone>(
     records: &mut Vec<T>,
     rest: &mut Vec<T>,
+    progress: &mut Progress,
     attention: &Attention,
     mut keep: impl FnMut(&T) -> bool,
 ) {
+    let mut counted = progress.counter();
     if needs_drop::<T>() {
         let mut unseen = 0;
         records.retain(|record| {
+            counted.taken += 1;
             unseen += usize::from(unseen > 0 || attention.is_raised());
             unseen > 0 || keep(record)
         });
+        counted.finish();
         return rest.extend(records.drain(records.len() - unseen..));
     }
     let (all, mut seen, mut kept) = (&mut records[..], 0, 0);
     while seen < all.len() && !attention.is_raised() {
         let end = all.len().min(seen + RUN);
         for index in seen..end {
+            counted.taken = index + 1;
             let record = all[index].clone();
             let is_kept = keep(&record);
             all[kept] = record;
@@ -469,6 +486,7 @@ fn retain<T: Clone>(
         }
         seen = end;
     }
+    counted.finish();
     rest.extend_from_slice(&all[seen..]);
     records.truncate(kept);
 }

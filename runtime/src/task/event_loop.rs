@@ -13,9 +13,9 @@ use super::checkpointing::Checkpointing;
 use super::drain_rate::DrainRate;
 use super::input::InputGate;
 use super::mailbox::{Mail, Mailbox};
-use crate::Result;
 use crate::control::TaskEvent;
 use crate::metrics::Wait;
+use crate::{Result, panic};
 
 pub(super) const PROCESSING: &str = "processing records";
 
@@ -39,6 +39,11 @@ pub(super) trait Head {
     }
 
     fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()>;
+
+    /// What a source read last, for people.
+    fn place(&mut self) -> Option<String> {
+        None
+    }
 }
 
 pub(super) enum Step {
@@ -116,6 +121,13 @@ impl EventLoop {
 
     /// Returns once the last checkpoint is committed.
     pub fn run(mut self) -> Result<()> {
+        panic::catch(|| self.take_turns()).inspect_err(|_| {
+            let place = panic::catch_quietly(|| Ok(self.head.place()));
+            self.mailbox.diagnosis.lock().place = place.ok().flatten();
+        })
+    }
+
+    fn take_turns(&mut self) -> Result<()> {
         self.mailbox.set_activity(PROCESSING);
         loop {
             self.mailbox.attention.lower();

@@ -70,7 +70,6 @@ impl TaskIo {
     }
 
     /// Shows in the job's status, until the attempt ends, what the task has gone on in spite of. Say each thing once.
-    #[cfg(any(feature = "kafka", feature = "postgres"))]
     pub fn warn(&self, message: String) {
         self.mailbox.warnings.lock().push(message);
     }

@@ -16,7 +16,7 @@ use super::pressure::{Blockage, Flag, Pressure};
 use super::{Attention, Timestamp};
 use crate::Result;
 use crate::control::{Completion, Notice, TaskFailure};
-use crate::metrics::{MetricGroup, TaskMeters};
+use crate::metrics::{Diagnosis, MetricGroup, TaskMeters};
 use crate::network::Endpoint;
 
 #[derive(Default)]
@@ -32,6 +32,10 @@ pub(crate) struct Mailbox {
     failure: Mutex<Option<TaskFailure>>,
     activity: Mutex<Cow<'static, str>>,
     pub(super) warnings: Mutex<Vec<String>>,
+    pub(super) diagnosis: Mutex<Diagnosis>,
+    /// An operator wants to know what the task's source has just read, which that leaves in `noted_place`.
+    pub(super) wants_place: Flag,
+    pub(super) noted_place: Mutex<Option<String>>,
     /// Whether a source's waker was used since the source last read.
     pub(super) source_woken: AtomicBool,
     pub(super) records_read: AtomicU64,
@@ -226,7 +230,7 @@ impl Endpoint for Mailbox {
 
     fn connection_lost(&self, peer: &TaskManagerId, reason: &str) {
         let message = format!("lost the data connection to TaskManager {peer}: {reason}");
-        self.fail(TaskFailure { message, lost_peer: Some(peer.clone()), is_fatal: false });
+        self.fail(TaskFailure { message, trace: Vec::new(), lost_peer: Some(peer.clone()), is_fatal: false });
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use riffle_protocol::config::Settings;
 use riffle_protocol::ids::AttemptId;
 
-use super::{Batch, Checkpoint, Collector, Inputs, TaskIo, Timestamp};
+use super::{Batch, Checkpoint, Collector, Inputs, TaskIo, Timestamp, catch_panic};
 use crate::control::Completion;
 use crate::formats::Subtask;
 use crate::metrics::{Counter, Gauge, Histogram, Owner};
@@ -67,6 +67,8 @@ pub(crate) trait Operator: 'static {
 /// Where an operator runs, and the state that it had.
 pub(crate) struct OperatorContext {
     pub name: String,
+    /// Its name in metrics.
+    pub(super) label: String,
     pub uid: String,
     pub subtask: Subtask,
     pub attempt: AttemptId,
@@ -99,7 +101,7 @@ impl OperatorContext {
     }
 
     fn metric_owner(&self) -> Owner {
-        let (operator, uid) = (self.name.clone(), self.uid.clone());
+        let (operator, uid) = (self.label.clone(), self.uid.clone());
         Owner { operator, uid, attempt: self.attempt }
     }
 
@@ -108,10 +110,10 @@ impl OperatorContext {
         let mailbox = self.io.mailbox.clone();
         mailbox.check()?;
         let opened = mailbox.doing(format!("opening `{}`", self.name), || {
-            let operator = open(self)?;
+            let operator = catch_panic(|| open(self))?;
             self.restored.check_all_claimed(self.settings.allow_non_restored_state)?;
             Result::<T>::Ok(operator)
         });
-        opened.map_err(|error| error.in_operator(&self.name))
+        opened.map_err(|error| error.in_operator(&self.name, &self.uid))
     }
 }

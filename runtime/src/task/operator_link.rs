@@ -5,16 +5,22 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 
 use super::backlog::{Backlog, Entry};
+use super::batch::Progress;
 use super::chain::{Link, Signal, inlet};
 use super::in_flight::InFlight;
 use super::{
     Batch, Checkpoint, Collector, Consumers, END_OF_TIME, Inlet, Mark, NO_TIMESTAMP, Operator,
-    OperatorContext, Timestamp,
+    OperatorContext, Timestamp, catch_panic,
 };
+use crate::encoding::{cut, describe};
+use crate::metrics::StateSize;
 use crate::state::SnapshotWriter;
 use crate::{Record, Result};
 
 const MAINTENANCE_INTERVAL_MS: Timestamp = 200;
+const LOGGED_RECORD_CHARS: usize = 16 << 10;
+/// In status, where a failure has little room.
+const SHOWN_RECORD_CHARS: usize = 200;
 
 /// Opens an operator, and puts it before its consumers.
 pub(crate) fn link<O: Operator>(
@@ -42,6 +48,7 @@ pub(super) struct OperatorLink<O: Operator, B> {
     uid: String,
     schemas: Option<Bytes>,
     is_sink: bool,
+    shows_failed_record: bool,
     /// It has seen the end of its input, perhaps in an earlier attempt, and no record since.
     finished: bool,
     /// When its keyed state is next looked after.
@@ -57,10 +64,14 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
         process_second: Box<Process<O, B>>,
     ) -> Result<Self> {
         let in_flight = InFlight::new(&context);
-        let backlog = in_flight.restore(&mut context).map_err(|error| error.in_operator(&context.name))?;
+        let backlog = in_flight
+            .restore(&mut context)
+            .map_err(|error| error.in_operator(&context.name, &context.uid))?;
         let mut operator = context.open(open)?;
         if let Some(state) = operator.keyed_state() {
-            state.end_declarations(&context.restored).map_err(|error| error.in_operator(&context.name))?;
+            state
+                .end_declarations(&context.restored)
+                .map_err(|error| error.in_operator(&context.name, &context.uid))?;
         }
         let mut link = Self {
             operator,
@@ -75,6 +86,7 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
             uid: context.uid,
             schemas: context.restored.declared_schemas()?,
             is_sink,
+            shows_failed_record: context.settings.shows_failed_record,
             finished: context.restored.was_finished(),
         };
         link.maintain_state(link.out.now()).map(|()| link)
@@ -86,6 +98,10 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
         if now.abs_diff(self.maintain_at) > MAINTENANCE_INTERVAL_MS.unsigned_abs() || now >= self.maintain_at
         {
             self.out.meters.set_state(state.maintain()?);
+            let (hot_keys, sizes) = (state.hot_keys(), state.sizes());
+            let mut diagnosis = self.out.mailbox.diagnosis.lock();
+            diagnosis.hot_keys = hot_keys;
+            diagnosis.note_sizes(sizes);
             self.maintain_at = now.saturating_add(MAINTENANCE_INTERVAL_MS);
         }
         self.out.mailbox.tick_at(self.maintain_at);
@@ -93,11 +109,19 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
     }
 
     pub fn push_second(&mut self, batch: &mut Batch<B>) -> Result<()> {
-        let pushed = match self.must_wait() || batch.records.len() > self.most_records() {
-            true => self.enqueue(Entry::Second(std::mem::take(batch))),
-            false => self.process_second(batch).map(drop),
-        };
-        pushed.map_err(|error| error.in_operator(&self.name))
+        self.guarded(|this| match this.must_wait() || batch.records.len() > this.most_records() {
+            true => this.enqueue(Entry::Second(std::mem::take(batch))),
+            false => this.process_second(batch).map(drop),
+        })
+    }
+
+    /// Names the operator in an error or a panic of `work`, and the key if a timer or a window was firing.
+    fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        catch_panic(|| work(self)).map_err(|error| {
+            let state = self.operator.keyed_state().filter(|_| !self.out.is_passing_on);
+            let key = || Some(format!("key {}", state?.describe_firing_key()?));
+            error.traced(key).in_operator(&self.name, &self.uid)
+        })
     }
 
     #[inline]
@@ -154,25 +178,38 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
     }
 
     fn process_first(&mut self, batch: &mut Batch<O::In>) -> Result<usize> {
-        let count = batch.records.len();
-        let processed = self.operator.process(batch, &mut self.out);
-        self.end_batch(processed, batch, count, Entry::First)
+        self.process_batch(batch, Entry::First, |this, batch| this.operator.process(batch, &mut this.out))
     }
 
     fn process_second(&mut self, batch: &mut Batch<B>) -> Result<usize> {
-        let count = batch.records.len();
-        let processed = (self.process_second)(&mut self.operator, batch, &mut self.out);
-        self.end_batch(processed, batch, count, Entry::Second)
+        self.process_batch(batch, Entry::Second, |this, batch| {
+            (this.process_second)(&mut this.operator, batch, &mut this.out)
+        })
     }
 
-    fn end_batch<T>(
+    /// The key and, if the job asks for it, the content of the record at which the operator has failed.
+    #[cold]
+    fn blame<T: Record>(&mut self, progress: Progress, copies: &[T]) -> Vec<String> {
+        let index = progress.culprit(self.out.batch.records.len()).filter(|_| !self.out.is_passing_on);
+        let Some(index) = index.filter(|_| self.out.check().is_ok()) else { return Vec::new() };
+        let key = self.operator.keyed_state().and_then(|state| state.describe_key_of(index));
+        let record = copies.get(index).and_then(|record| describe(record, LOGGED_RECORD_CHARS));
+        record.iter().for_each(|record| tracing::warn!("`{}` has failed at the record {record}", self.name));
+        let record = record.map(|record| format!("record {}", cut(record, SHOWN_RECORD_CHARS)));
+        key.map(|key| format!("key {key}")).into_iter().chain(record).collect()
+    }
+
+    fn process_batch<T: Record>(
         &mut self,
-        processed: Result<()>,
         batch: &mut Batch<T>,
-        count: usize,
         entry: fn(Batch<T>) -> Entry<O::In, B>,
+        process: impl FnOnce(&mut Self, &mut Batch<T>) -> Result<()>,
     ) -> Result<usize> {
-        let count = count - batch.rest.len();
+        let count = batch.records.len();
+        let copies = if self.shows_failed_record { batch.records.clone() } else { Vec::new() };
+        let processed = catch_panic(|| process(self, batch))
+            .map_err(|error| error.traced(|| self.blame(batch.progress, &copies)));
+        let count = count.saturating_sub(batch.rest.len());
         batch.take_rest().into_iter().for_each(|rest| self.backlog.push_front(entry(rest)));
         batch.clear();
         self.finished = false;
@@ -225,7 +262,14 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
             checkpoint.holds_records_of(&self.uid);
         }
         self.operator.prepare_snapshot(checkpoint, &mut self.out)?;
+        let before = checkpoint.state.size();
         self.operator.snapshot(checkpoint)?;
+        let bytes = checkpoint.state.size().saturating_sub(before) as u64;
+        self.out.mailbox.diagnosis.lock().note_sizes([StateSize {
+            uid: self.uid.clone(),
+            state: None,
+            bytes,
+        }]);
         self.operator.keyed_state().map_or(Ok(()), |state| state.begin_snapshot(&mut checkpoint.state))?;
         checkpoint.state.end_operator(&self.uid, self.finished);
         checkpoint.state.add_schemas(self.schemas.as_ref());
@@ -272,11 +316,10 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
 
 impl<O: Operator, B: Record> Link<O::In> for OperatorLink<O, B> {
     fn push(&mut self, batch: &mut Batch<O::In>) -> Result<()> {
-        let pushed = match self.must_wait() || batch.records.len() > self.most_records() {
-            true => self.enqueue(Entry::First(std::mem::take(batch))),
-            false => self.process_first(batch).map(drop),
-        };
-        pushed.map_err(|error| error.in_operator(&self.name))
+        self.guarded(|this| match this.must_wait() || batch.records.len() > this.most_records() {
+            true => this.enqueue(Entry::First(std::mem::take(batch))),
+            false => this.process_first(batch).map(drop),
+        })
     }
 
     fn add_hashes(&self, batch: &mut Batch<O::In>) -> Result<()> {
@@ -284,6 +327,6 @@ impl<O: Operator, B: Record> Link<O::In> for OperatorLink<O, B> {
     }
 
     fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()> {
-        self.handle(signal).map_err(|error| error.in_operator(&self.name))
+        self.guarded(|this| this.handle(signal))
     }
 }

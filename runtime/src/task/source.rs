@@ -18,7 +18,9 @@ use super::chain::Signal;
 use super::drain_rate::DrainRate;
 use super::event_loop::{Head, PROCESSING, Step};
 use super::mailbox::Mailbox;
-use super::{Checkpoint, Collector, Consumers, OperatorContext, TaskIo, WatermarkStrategy, Watermarker};
+use super::{
+    Checkpoint, Collector, Consumers, OperatorContext, TaskIo, WatermarkStrategy, Watermarker, catch_panic,
+};
 use crate::{Record, Result};
 pub use output::{ReadStatus, SourceOutput};
 use pace::Pace;
@@ -66,8 +68,20 @@ pub(crate) trait EngineReader: 'static {
         Ok(())
     }
 
+    /// Where the records of the last read that had any came from.
+    fn place(&mut self, read: LastRead<'_>) -> Option<String>;
+
     /// This subtask's part of the input, from 0 to 1, and so its part of the rate.
     fn share(&self) -> f64;
+}
+
+/// What a source is told when it is asked for its [place](EngineReader::place).
+#[derive(Clone, Copy)]
+pub(crate) struct LastRead<'a> {
+    /// The splits that gave records, and how many each.
+    pub splits: &'a [(u64, usize)],
+    /// The task is ending, so an exact answer is worth reading a file for.
+    pub may_read: bool,
 }
 
 /// An open source with all that follows it.
@@ -89,6 +103,7 @@ pub(crate) fn source_head<S: EngineSource>(
         read: SourceOutput::new(),
         watermarker,
         is_reading: false,
+        is_in_reader: false,
         out: Collector::new(consumers, mailbox.clone())?,
         pace: per_second.map(Pace::new),
         resting_until: None,
@@ -107,6 +122,8 @@ struct Reading<R: EngineReader> {
     watermarker: Watermarker<R::Record>,
     /// From the first read to the last. Before, the subtask does not know its splits, and must not be taken for idle.
     is_reading: bool,
+    /// If the reader itself fails, its error says where.
+    is_in_reader: bool,
     out: Collector<R::Record>,
     pace: Option<Pace>,
     /// The end of a [`ReadStatus::Wait`].
@@ -150,8 +167,18 @@ impl<R: EngineReader> Reading<R> {
         are_all_ahead
     }
 
+    fn note_place_if_wanted(&mut self) {
+        if self.mailbox.wants_place.get() {
+            self.mailbox.wants_place.set(false);
+            let place = self.reader.place(LastRead { splits: &self.read.last_splits, may_read: false });
+            *self.mailbox.noted_place.lock() = place;
+        }
+    }
+
     fn read(&mut self) -> Result<Step> {
+        self.is_in_reader = true;
         let status = self.reader.read(&mut self.read)?;
+        self.is_in_reader = false;
         if let ReadStatus::Wait(time) = status {
             self.resting_until = Some(Instant::now() + time.min(LONGEST_WAIT));
         }
@@ -159,6 +186,7 @@ impl<R: EngineReader> Reading<R> {
         self.pace.iter_mut().for_each(|pace| pace.spend(count));
         self.mailbox.records_read.fetch_add(count as u64, Ordering::Relaxed);
         self.read.emit(&mut self.watermarker, &mut self.out)?;
+        self.note_place_if_wanted();
         if R::HAS_PARTITIONS {
             self.mailbox.meters.splits.set(self.watermarker.split_count() as i64);
         }
@@ -183,7 +211,7 @@ impl<R: EngineReader> Head for Reading<R> {
             Ok(limit) => self.read.begin(limit.min(rate.step())),
             Err(due) => return Ok(Step::Idle(Some(due))),
         }
-        self.read().map_err(|error| error.in_operator(&self.name))
+        catch_panic(|| self.read()).map_err(|error| error.in_operator(&self.name, &self.uid))
     }
 
     fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()> {
@@ -196,8 +224,17 @@ impl<R: EngineReader> Head for Reading<R> {
             Signal::Tick(now) if self.is_reading => self.watermarker.tick(*now, &mut self.out),
             _ => Ok(()),
         };
-        handled.map_err(|error| error.in_operator(&self.name))?;
-        self.out.signal(signal)
+        handled.map_err(|error| error.in_operator(&self.name, &self.uid))?;
+        // Records that had to wait are worked off in a signal.
+        self.out.signal(signal).inspect(|()| self.note_place_if_wanted())
+    }
+
+    fn place(&mut self) -> Option<String> {
+        let splits = &self.read.last_splits;
+        if self.is_in_reader || splits.is_empty() {
+            return None;
+        }
+        self.reader.place(LastRead { splits, may_read: true })
     }
 }
 

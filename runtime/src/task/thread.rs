@@ -15,9 +15,9 @@ use super::event_loop::EventLoop;
 use super::lifecycle::Lifecycle;
 use super::mailbox::{Mailbox, Trigger};
 use super::{Assembly, Chain, TaskIo};
-use crate::control::{Notice, TaskCommand, TaskDeployment, TaskEvent};
+use crate::control::{Notice, TaskCommand, TaskDeployment, TaskEvent, TaskFailure};
 use crate::formats::Subtask;
-use crate::metrics::TaskSample;
+use crate::metrics::{Diagnosis, TaskSample};
 use crate::network::Network;
 use crate::state::{SharedFolder, StateHost, StateServices};
 use crate::storage::Storage;
@@ -120,6 +120,10 @@ impl TaskHandle {
         self.mailbox.warnings.lock().clone()
     }
 
+    pub fn diagnosis(&self) -> Diagnosis {
+        self.mailbox.diagnosis.lock().clone()
+    }
+
     /// Stops the task's processing time at `now`.
     pub fn set_time(&self, now: super::Timestamp) {
         self.mailbox.set_time(now);
@@ -174,8 +178,13 @@ impl TaskHandle {
 
     /// Called when the chain has been dropped, so no user code runs after the report.
     fn end(&self, result: Result<()>) {
-        let failure =
-            result.err().map(|error| self.mailbox.take_failure().unwrap_or_else(|| (&error).into()));
+        let failure = result.err().map(|error| {
+            self.mailbox.take_failure().unwrap_or_else(|| {
+                let (mut failure, diagnosis) = (TaskFailure::from(&error), self.mailbox.diagnosis.lock());
+                failure.trace.extend(diagnosis.place.iter().map(|place| format!("source at {place}")));
+                failure
+            })
+        });
         self.mailbox.interrupt();
         self.mailbox.meters.end();
         self.mailbox.metrics.close();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use riffle_protocol::config::RuntimeMode;
 
 use super::alignment::Alignment;
+use super::leaps::Leaps;
 use super::watermark_strategy::Generator;
 use super::{
     Batch, Collector, END_OF_TIME, NO_TIMESTAMP, OperatorContext, TaskIo, Timestamp, WatermarkStrategy,
@@ -18,6 +19,8 @@ pub(crate) struct Watermarker<T> {
     /// The highest watermark of any split, finished ones included. It counts when none is active.
     highest: Timestamp,
     alignment: Option<Alignment>,
+    /// Is there if the watermark follows the timestamps.
+    leaps: Option<Leaps>,
     interval_ms: i64,
     next_tick: Timestamp,
     io: TaskIo,
@@ -54,7 +57,21 @@ impl<T: Record> Watermarker<T> {
         let next_tick = io.now().saturating_add(interval_ms);
         io.tick_at(next_tick);
         let (splits, proposals) = (BTreeMap::new(), Vec::new());
-        Self { strategy, splits, highest: NO_TIMESTAMP, alignment, interval_ms, next_tick, io, proposals }
+        let leaps = match strategy.generator {
+            Generator::Trailing { lag_ms } => Some(Leaps::new(lag_ms, context)),
+            _ => None,
+        };
+        Self {
+            strategy,
+            splits,
+            highest: NO_TIMESTAMP,
+            alignment,
+            leaps,
+            interval_ms,
+            next_tick,
+            io,
+            proposals,
+        }
     }
 
     /// From now on the split holds the watermark back.
@@ -107,10 +124,13 @@ impl<T: Record> Watermarker<T> {
         out.set_idle(false)?;
         self.io.tick_at(self.next_tick);
         let mut watermark = self.splits.get(&split).unwrap_or(&UNREAD).watermark;
+        let latest = self.leaps.as_mut().and_then(|leaps| {
+            let latest = batch.timestamps.iter().copied().max()?;
+            leaps.observe(split, latest, batch.records.len(), watermark);
+            Some(latest)
+        });
         if self.strategy.is_periodic {
-            if let (Generator::Trailing { lag_ms }, Some(latest)) =
-                (&self.strategy.generator, batch.timestamps.iter().copied().max())
-            {
+            if let (Generator::Trailing { lag_ms }, Some(latest)) = (&self.strategy.generator, latest) {
                 watermark = watermark.max(latest.saturating_sub(*lag_ms));
             }
             out.forward(batch);
@@ -129,6 +149,7 @@ impl<T: Record> Watermarker<T> {
         if now >= self.next_tick || now < self.next_tick.saturating_sub(self.interval_ms) {
             self.next_tick = now.saturating_add(self.interval_ms);
             self.announce(out)?;
+            self.leaps.iter_mut().for_each(Leaps::warn_if_due);
             let interval_ms = if self.io.mailbox.is_stalled() { 0 } else { self.interval_ms };
             // A split that is paused is not quiet of its own accord.
             let is_read =
@@ -161,6 +182,7 @@ impl<T: Record> Watermarker<T> {
         if self.alignment.is_some() {
             self.io.mailbox.post_progress(None);
         }
+        self.leaps.iter_mut().for_each(Leaps::warn_if_due);
         out.emit_watermark(self.highest)?;
         out.emit_watermark(END_OF_TIME)
     }

@@ -127,6 +127,7 @@ impl Shell {
                 (execution.records, execution.activity) = (task.records(), task.activity());
                 (*execution.sample, execution.committed) = (task.sample(), task.committed());
                 (execution.warnings, execution.fed) = (task.warnings(), task.fed());
+                *execution.diagnosis = task.diagnosis();
             }
         }
         // The end of a closed connection is noticed by reading, after the commands that came before it.

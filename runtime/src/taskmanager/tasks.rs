@@ -52,6 +52,7 @@ impl Task {
             sample: Box::default(),
             activity: String::new(),
             warnings: Vec::new(),
+            diagnosis: Box::default(),
         }
     }
 }
@@ -195,10 +196,11 @@ impl Tasks {
         }
         let report = task.report(attempt, id);
         match &report.failure {
-            Some(TaskFailure { message, .. }) => {
+            Some(failure @ TaskFailure { message, .. }) => {
                 tracing::warn!(
-                    "{} switched from {from} to FAILED with failure cause: {message}",
-                    self.name(attempt, id)
+                    "{} switched from {from} to FAILED with failure cause: {message}{}",
+                    self.name(attempt, id),
+                    failure.trace_text()
                 );
             }
             None if report.state != from => {

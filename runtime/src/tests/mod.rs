@@ -19,5 +19,6 @@ mod restore;
 mod source_watermarks;
 mod stored_state;
 mod test_kit;
+mod traces;
 mod two_inputs;
 mod windows;

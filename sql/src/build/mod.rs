@@ -36,6 +36,7 @@ struct Builder<'a> {
 }
 
 pub(crate) fn build(plan: &Plan, config: &Config, env: &StreamEnv, add_source: AddSource<'_>) -> Result<()> {
+    crate::value::trace::register();
     let mut builder = Builder { plan, config, uids: plan.uids(), outputs: BTreeMap::new() };
     for (id, wiring) in plan.wire()? {
         let (node, uid) = (&plan.nodes[id], builder.uids[&id].clone());

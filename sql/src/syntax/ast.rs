@@ -58,6 +58,7 @@ pub(crate) struct ColumnDefinition {
     pub origin: ColumnOrigin,
     pub is_not_null: bool,
     /// Of each type within its own, in the order in which they end. It may be empty.
+    #[cfg_attr(not(feature = "avro"), expect(dead_code, reason = "only Avro's schemas tell them apart"))]
     pub inner_not_null: Vec<bool>,
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod packed;
 pub(crate) mod sort_key;
 pub(crate) mod text;
 pub(crate) mod time;
+pub(crate) mod trace;
 
 use std::any::Any;
 use std::cmp::Ordering;

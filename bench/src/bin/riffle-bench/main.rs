@@ -44,6 +44,9 @@ struct Options {
     /// The script that runs PostgreSQL
     #[arg(long)]
     postgres: PathBuf,
+    /// The script that makes certificates
+    #[arg(long)]
+    certificates: PathBuf,
     /// Of throughput, recovery and rescale, measure only the rows with this in their name. Of Nexmark, these: q1,q5
     #[arg(long, default_value = "")]
     only: String,
@@ -75,6 +78,8 @@ enum Part {
     Nexmark,
     /// The sink into PostgreSQL
     Postgres,
+    /// What encryption costs
+    Tls,
     Latency,
     Recovery,
     Growth,
@@ -124,6 +129,9 @@ fn main() -> Result<()> {
     }
     if wants(Part::Postgres) {
         postgres::measure(&options)?;
+    }
+    if wants(Part::Tls) {
+        throughput::compare_with_tls(&options)?;
     }
     if wants(Part::Latency) {
         latency::measure(&options)?;

@@ -54,9 +54,9 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
         };
         // What falls into a window of processing time differs from run to run.
         let (is_repeatable, mut computed) = (query != "q12", None);
-        // Of bids in one millisecond, the last to arrive wins. Flink reads the file with one subtask and Riffle with
+        // Bids of one millisecond, or of one price, rank as they arrive. Flink reads the file with one subtask and Riffle with
         // two, so Riffle's checksum is that of a run with one, and the runs that are measured must have as many rows.
-        let has_ties = query == "q18";
+        let has_ties = query == "q18" || query == "q19";
         if has_ties {
             let setup = Setup {
                 keys: &[("parallelism.default", "1")],

@@ -21,13 +21,14 @@ const TABLES: usize = 100;
 
 /// `${OUTPUT}` ends in the number of the run. Flink's defaults, without rewritten inserts and in batches of 100, are far slower.
 fn script(input: &str, key: &str) -> String {
+    let on_conflict = if key.is_empty() { "" } else { "ON CONFLICT DO DEDUPLICATE" };
     format!(
         "CREATE TABLE input (id BIGINT, customer INT, product STRING, price DECIMAL(10, 2), placed TIMESTAMP(3))
         WITH ('connector' = 'filesystem', 'path' = '{input}', 'format' = 'csv');
         CREATE TABLE output (id BIGINT {key}, customer INT, product STRING, price DECIMAL(10, 2), placed TIMESTAMP(3))
         WITH ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://{ADDRESS}/postgres?sslmode=require&reWriteBatchedInserts=true',
             'username' = 'riffle', 'password' = 'secret', 'table-name' = '\"${{OUTPUT}}\"', 'sink.buffer-flush.max-rows' = '5000');
-        INSERT INTO output SELECT * FROM input"
+        INSERT INTO output SELECT * FROM input {on_conflict}"
     )
 }
 

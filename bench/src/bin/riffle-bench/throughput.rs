@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +19,7 @@ use crate::figures::{Runs, Speedup, heading, speed_row};
 const COLUMNS: [&str; 5] = ["Work", "Flink", "Riffle", "Riffle / Flink", "Plain loop"];
 pub const FLINK_AT_ITS_BEST: [(&str, &str); 2] =
     [("env.java.opts.taskmanager", "-XX:+UseParallelGC"), ("taskmanager.memory.process.size", "6g")];
+const PAIRS: usize = 7;
 const WORDS_PER_FILE: u64 = 2_000_000;
 const DISTINCT_WORDS: usize = 50_000;
 
@@ -90,7 +92,6 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
 
 /// The two builds take turns at short runs, so that the machine's changes of speed hit both alike.
 pub fn compare_with_baseline(options: &Options) -> Result<()> {
-    const PAIRS: usize = 7;
     heading("Records per CPU-second, over the baseline's", &["Work", "Ratio"]);
     let folder = tempfile::tempdir()?;
     // The other runs may end before their first checkpoint.
@@ -112,6 +113,31 @@ pub fn compare_with_baseline(options: &Options) -> Result<()> {
             let ((theirs, expected), (ours, tally)) = (run(System::Baseline)?, run(System::Riffle)?);
             ensure!(tally == expected, "{name}: this build computed {tally}, and the baseline {expected}");
             Ok(theirs / ours)
+        };
+        println!("| {name} | {} |", (0..PAIRS).map(ratio).collect::<Result<Runs>>()?);
+    }
+    Ok(())
+}
+
+/// Half the records cross the network. Runs with and without take turns.
+pub fn compare_with_tls(options: &Options) -> Result<()> {
+    const HOST: &str = "127.0.0.1";
+    heading("Records per CPU-second with TLS, over those without", &["Work on two TaskManagers", "Ratio"]);
+    let folder = tempfile::tempdir()?;
+    let made = Command::new(&options.certificates).args([HOST, "tls"]).current_dir(&folder).output()?;
+    ensure!(made.status.success(), "no certificate was made: {}", String::from_utf8_lossy(&made.stderr));
+    let with_tls = [("riffle.tls.dir", &*folder.path().to_string_lossy()), ("riffle.tls.name", HOST)];
+    let words = write_words(folder.path(), 10 * WORDS_PER_FILE)?;
+    for (name, args) in [("Running sum, 1M keys", ["sum", "20000000"]), ("Word count", ["words", &words])] {
+        let run = |keys| {
+            let args = args.map(str::to_owned).into();
+            let setup = Setup { system: System::Riffle, args, task_managers: 2, slots: 1, keys };
+            next_run(&mut Cluster::start(options, setup)?, 0.0)
+        };
+        let ratio = |_| {
+            let ((plain, expected), (encrypted, tally)) = (run(&[])?, run(&with_tls)?);
+            ensure!(tally == expected, "{name}: with TLS it computed {tally}, and without {expected}");
+            Ok(plain / encrypted)
         };
         println!("| {name} | {} |", (0..PAIRS).map(ratio).collect::<Result<Runs>>()?);
     }

@@ -21,7 +21,8 @@ struct Args {
     rate: Option<NonZeroU64>,
     #[arg(long)]
     output: String,
-    /// The folder in which `fail-N`, `fail-once-N`, `hang-N` and `hang-at-open-N` switch on the faults of subtask N.
+    /// The folder in which `fail-N`, `fail-once-N`, `fail-at-open-N`, `hang-N` and `hang-at-open-N` switch on the
+    /// faults of subtask N. `shapes.rs` has more switches.
     /// `rebalance` gives the source a vertex of its own, and watermarks. `key-by` keys the operator's input.
     /// `name` and `message` replace its name and its error
     #[arg(long)]
@@ -97,6 +98,7 @@ struct Faulty {
 }
 
 mod declared_records;
+mod shapes;
 
 mod batch_files {
     include!("../../../../runtime/src/connectors/custom/examples/batch_files.rs");
@@ -134,6 +136,7 @@ fn main() -> ExitCode {
                 .map(|number| format!("{number:01000}"))
                 .sink_to(batch_files::BatchFiles(switches.join("own")));
         }
+        shapes::add_branches(&numbers, &switches);
         if switches.join("rebalance").exists() {
             let watermarks = WatermarkStrategy::for_monotonous_timestamps()
                 .with_timestamp_assigner(|number: &u64| JUNE_15_2020 + number.cast_signed());
@@ -146,6 +149,9 @@ fn main() -> ExitCode {
         let passed = numbers.process(move |runtime| {
             let switch = |name| switches.join(format!("{name}-{}", runtime.subtask()));
             hang_while(&switch("hang-at-open"));
+            if switch("fail-at-open").exists() {
+                return Err("the database is down".into());
+            }
             Ok(Faulty {
                 fail: switch("fail"),
                 fail_once: switch("fail-once"),

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::{
     Bucket, FAULTY_JOB, PostgresServer, Process, Proxy, S3Server, Topics, assert_sequence, committed_lines,
-    eventually, examples, files_in, http, own_address, s3,
+    eventually, examples, files_in, http, https, own_address, s3,
 };
 
 pub const TOKEN: &str = "the-job-token";
@@ -52,8 +52,12 @@ pub struct Cluster {
     /// `RUST_LOG` for the JobManagers and TaskManagers. Empty, they log as they do by default.
     pub log_levels: &'static str,
     pub environment: Vec<(&'static str, String)>,
+    /// The most that a JobManager or TaskManager may have open.
+    pub descriptors: Option<u32>,
+    /// The files with which the test speaks TLS to the REST port.
+    pub client_certificate: Option<PathBuf>,
     settings: Vec<String>,
-    ip: Ipv4Addr,
+    pub ip: Ipv4Addr,
     service: Proxy,
     /// An object store, and the job's folder in it.
     bucket: Option<(Rc<dyn Deref<Target = Bucket>>, String)>,
@@ -96,6 +100,8 @@ impl Cluster {
             postgres: None,
             log_levels: "",
             environment: Vec::new(),
+            descriptors: None,
+            client_certificate: None,
             settings,
             ip,
             service,
@@ -183,6 +189,10 @@ impl Cluster {
 
     fn spawn(&self, role: &str, name: &str, settings: &[String]) -> Process {
         let mut command = self.command();
+        if let Some(most) = self.descriptors {
+            let job = std::mem::replace(&mut command, Command::new("prlimit"));
+            command.arg(format!("--nofile={most}")).arg(job.get_program()).args(job.get_args());
+        }
         command.args(settings.iter().map(|setting| format!("-D{setting}"))).env("RUST_LOG", self.log_levels);
         Process::spawn(name, command.env(env::ROLE, role).env(env::POD_NAME, name).env(env::TOKEN, TOKEN))
     }
@@ -251,12 +261,11 @@ impl Cluster {
 
     pub fn request(&self, request: &str, authorized: bool, body: &str) -> Option<(u16, String)> {
         let token = if authorized { TOKEN } else { "a-guess" };
-        http(
-            self.rest_address(),
-            request,
-            &format!("Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"),
-            body,
-        )
+        let headers = format!("Authorization: Bearer {token}\r\nContent-Type: application/json\r\n");
+        match &self.client_certificate {
+            Some(folder) => https(folder, self.rest_address(), request, &headers, body),
+            None => http(self.rest_address(), request, &headers, body),
+        }
     }
 
     pub fn status(&self) -> Option<JobStatus> {

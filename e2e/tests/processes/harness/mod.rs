@@ -19,6 +19,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
+use openssl::ssl::{SslConnector, SslFiletype, SslMethod};
+
 pub use audit::{assert_sequence, committed_lines, files_in};
 pub use azure::Azurite;
 pub use cluster::{Cluster, Job, TOKEN, restart_counts, scaling};
@@ -78,11 +80,40 @@ pub fn own_address() -> Ipv4Addr {
 
 /// Sends `request`, such as `GET /`, and returns the status code and the body.
 pub fn http(address: SocketAddr, request: &str, headers: &str, body: &str) -> Option<(u16, String)> {
-    let mut stream = TcpStream::connect(address).ok()?;
+    converse(connect(address, request)?, request, headers, body)
+}
+
+/// Like [`http`], through OpenSSL, with the `ca.crt`, `tls.crt` and `tls.key` of a folder.
+pub fn https(
+    folder: &Path,
+    address: SocketAddr,
+    request: &str,
+    headers: &str,
+    body: &str,
+) -> Option<(u16, String)> {
+    let mut client = SslConnector::builder(SslMethod::tls()).unwrap();
+    client.set_ca_file(folder.join("ca.crt")).unwrap();
+    client.set_certificate_chain_file(folder.join("tls.crt")).unwrap();
+    client.set_private_key_file(folder.join("tls.key"), SslFiletype::PEM).unwrap();
+    let stream = client.build().connect(&address.ip().to_string(), connect(address, request)?).ok()?;
+    converse(stream, request, headers, body)
+}
+
+fn connect(address: SocketAddr, request: &str) -> Option<TcpStream> {
+    let stream = TcpStream::connect(address).ok()?;
     // A reading can be repeated, and a frozen process must not hold up the test. Other requests wait for the journal.
     stream
         .set_read_timeout(Some(if request.starts_with("GET") { Duration::from_secs(2) } else { PATIENCE }))
         .ok()?;
+    Some(stream)
+}
+
+fn converse(
+    mut stream: impl Read + Write,
+    request: &str,
+    headers: &str,
+    body: &str,
+) -> Option<(u16, String)> {
     write!(stream, "{request} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).ok()?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply).ok()?;

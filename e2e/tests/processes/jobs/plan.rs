@@ -52,3 +52,10 @@ fn a_plan_touches_no_file_and_stays_short_at_any_parallelism() {
     assert!(forward.stdout.lines().count() < 100);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn the_text_plan_says_when_a_failure_restarts_everything() {
+    let plan =
+        run_topology("forward-unchained-2", "--plan text -D jobmanager.execution.failover-strategy=full");
+    assert!(plan.success().stdout.contains("a failure restarts the tasks of all"));
+}

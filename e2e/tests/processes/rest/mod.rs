@@ -1,12 +1,14 @@
 //! What people see of a job on the REST port: Flink's API, Flink's command line, and the web page.
 
-mod browser;
 mod flink_api;
 mod flink_cli;
 mod page;
+mod page_in_trouble;
+mod page_in_use;
 
 use std::net::SocketAddr;
 
+use riffle_e2e::Browser;
 use serde_json::Value;
 
 use crate::harness::{Cluster, Job, Process, eventually};
@@ -53,6 +55,15 @@ fn fail_once(cluster: &Cluster) {
     cluster.switch("fail-once-0", true);
     cluster.until("a task fails", |status| status.restarts > before);
     cluster.until_checkpointing();
+}
+
+/// The job's, on the page.
+const STATE: &str = "#heading .badge";
+
+/// The cells of the page's table of tasks under one heading.
+fn column(browser: &Browser, heading: &str) -> String {
+    let headings = browser.until("#tasks th", |headings| !headings.is_empty());
+    format!("#tasks td:nth-child({})", headings.iter().position(|it| it == heading).unwrap() + 1)
 }
 
 /// Where a local run says that it serves its page.

@@ -1,19 +1,11 @@
 //! The web page, in a real browser.
 
+use riffle_e2e::Browser;
 use rustix::process::Signal;
 
-use super::browser::Browser;
-use super::{HOSTILE, fail_once, page_address, two_vertices};
+use super::{HOSTILE, STATE, column, fail_once, page_address, two_vertices};
 use crate::harness::{Cluster, Job, Process, Proxy};
 use crate::metrics::until_positive;
-
-const STATE: &str = "#heading .badge";
-
-/// The cells of the table of tasks under one heading.
-fn column(browser: &Browser, heading: &str) -> String {
-    let headings = browser.until("#tasks th", |headings| !headings.is_empty());
-    format!("#tasks td:nth-child({})", headings.iter().position(|it| it == heading).unwrap() + 1)
-}
 
 #[test]
 fn the_page_follows_a_job_through_its_faults_and_shows_names_and_errors_as_text() {
@@ -34,7 +26,7 @@ fn the_page_follows_a_job_through_its_faults_and_shows_names_and_errors_as_text(
     browser.expect(&column("TaskManager"), &[HOSTILE; 4]);
     browser.expect("h1", &[HOSTILE]);
     browser.until(".vertex .name", |names| names[1] == format!("{HOSTILE} -> files: Writer"));
-    browser.expect(".vertex .region", &["R012"; 2]);
+    browser.expect(".vertex .region", &["R001"; 2]);
     browser.expect(".label.merges", &["REBALANCEmerges regions"]);
     assert_eq!(browser.evaluate("document.querySelector('#edges .merges path').getTotalLength() > 50"), true);
     browser.until(&column("In/s"), |rates| rates.iter().all(|it| it.parse().is_ok_and(|it: f64| it > 10.0)));
@@ -42,7 +34,7 @@ fn the_page_follows_a_job_through_its_faults_and_shows_names_and_errors_as_text(
     browser.until("#checkpoints .badge.COMPLETED", |completed| completed.len() > 1);
 
     cluster.switch("hang-0", true);
-    browser.expect(".vertex .cell.backpressured", &["1", "2"]);
+    browser.expect(".vertex .cell.backpressured", &["0", "1"]);
     browser.until(&column("Backpressure"), |shares| shares == ["100%", "100%", "0%", "0%"]);
     browser.expect("#checkpoints .badge.IN_PROGRESS", &["IN PROGRESS"]);
     browser.until("#checkpoints .remark", |remarks| {
@@ -52,13 +44,15 @@ fn the_page_follows_a_job_through_its_faults_and_shows_names_and_errors_as_text(
 
     fail_once(&cluster);
     browser.expect(&column("Attempt"), &["1"; 4]);
-    browser.until(".events pre", |messages| messages.len() == 1 && messages[0].ends_with(HOSTILE));
+    browser.until(".events pre", |messages| {
+        messages.len() == 1 && messages[0].contains(&format!("{HOSTILE} | uid"))
+    });
     browser.expect(".events p", &["Restarted 4 of 4 tasks, in region 0"]);
 
     // One JobManager freezes and dies, and the next dies too. The last one still tells of it all.
     cluster.job_manager().signal(Signal::STOP);
     for _ in 0..2 {
-        browser.expect("#away strong", &["The JobManager is away."]);
+        browser.expect("#away strong", &["The JobManager does not answer."]);
         browser.expect(STATE, &["UNKNOWN"]);
         cluster.job_manager().kill();
         cluster.start_job_manager();
@@ -110,9 +104,11 @@ fn a_local_run_at_parallelism_200_fits_the_page_and_its_one_failure_is_easy_to_f
     browser.click("#tasks th:nth-child(2) button");
     browser.click("#tasks th:nth-child(2) button");
     browser.until(&regions, |regions| regions[..2] == ["R199", "R198"]);
-    browser.click(".vertex .region:nth-child(78)");
+    browser.click(".vertex .region:nth-child(78) .cell");
     browser.expect(&regions, &["R77"]);
+    browser.expect("#tasks .task .muted", &["subtask 77"]);
     browser.click("#selection button");
+    browser.expect("#selection button", &[]);
 
     cluster.switch("fail-once-137", true);
     browser.expect(".events p", &["Restarted 1 of 200 tasks, in region 137"]);

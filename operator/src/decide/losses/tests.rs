@@ -37,7 +37,7 @@ fn disrupted(pod: Pod, reason: &str, node_is_down: bool) -> Pod {
 /// The job's status, with its TaskManager lost at 50.5 s if there is a cause.
 fn status(lost: Option<LossCause>) -> JobStatus {
     let mut status = live();
-    status.task_managers[0].lost = lost.map(|cause| Loss { cause, time: at(50.5) });
+    status.task_managers[0].lost = lost.map(|cause| Loss { cause, time: at(50.5), is_shut_down: false });
     status.task_managers[0].registered = lost.is_none();
     status
 }

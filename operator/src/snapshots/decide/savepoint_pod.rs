@@ -59,9 +59,8 @@ impl<'a> Draft<'a> {
                 directory: self.folder().map(str::to_owned),
                 ..SnapshotRequest::default()
             },
-            job_manager_node: referenced
-                .broken_job_manager
-                .as_ref()
+            job_manager_node: (referenced.broken_job_manager.as_ref())
+                .or(referenced.kept_job_manager.as_ref())
                 .and_then(|pod| pod.spec.as_ref()?.node_name.as_deref()),
         };
         self.children = pod.children().into();

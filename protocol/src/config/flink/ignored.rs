@@ -157,7 +157,10 @@ pub const IGNORED: &[(&str, &[&str])] = &[
         "the web page and the REST API have only `rest.port` and `jobmanager.bind-host`",
         &["jobmanager.web.*", "rest.*", "web.*"],
     ),
-    ("there is no TLS between processes", &["security.ssl.*", "taskmanager.data.ssl.enabled"]),
+    (
+        "`spec.tls` or `riffle.tls.dir` turns TLS on, and it has no other settings",
+        &["security.ssl.*", "taskmanager.data.ssl.enabled"],
+    ),
     (
         "there is no Hadoop, YARN or Kerberos",
         &[

@@ -44,7 +44,7 @@ pub const REFUSED: &[(&str, &[&str])] = &[
         ],
     ),
     (
-        "Riffle has no TLS between processes: encrypt the pods' network, set `spec.networkPolicy`, and remove the key",
+        "set `spec.tls` instead or, outside Kubernetes, `riffle.tls.dir`",
         &[
             "security.ssl.enabled",
             "security.ssl.internal.enabled",

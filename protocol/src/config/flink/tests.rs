@@ -107,10 +107,10 @@ fn all_that_riffle_0_1_ignored_is_still_ignored() {
 #[test]
 fn a_key_whose_neglect_would_weaken_security_or_change_results_is_refused() {
     for (key, value, remedy) in [
-        ("security.ssl.enabled", "true", "no TLS"),
-        ("security.ssl.internal.enabled", "true", "no TLS"),
-        ("security.ssl.rest.enabled", "TRUE", "no TLS"),
-        ("security.ssl.rest.authentication-enabled", "yes", "no TLS"),
+        ("security.ssl.enabled", "true", "`spec.tls`"),
+        ("security.ssl.internal.enabled", "true", "`spec.tls`"),
+        ("security.ssl.rest.enabled", "TRUE", "`spec.tls`"),
+        ("security.ssl.rest.authentication-enabled", "yes", "`spec.tls`"),
         ("s3.sse.type", "sse-kms", "AWS_SERVER_SIDE_ENCRYPTION"),
         ("fs.s3a.server-side-encryption-algorithm", "AES256", "AWS_SERVER_SIDE_ENCRYPTION"),
         ("presto.s3.sse.enabled", "true", "AWS_SERVER_SIDE_ENCRYPTION"),

@@ -11,13 +11,13 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
 use crate::api::Declaration;
-use crate::encoding::{StoredEncoder, read_stored, version_for};
+use crate::encoding::{StoredEncoder, describe, read_stored, version_for};
 use crate::formats::Subtask;
 use crate::graph::Code;
 use crate::operators::UnkeyedStates;
 use crate::state::{CHECKS_EARLY, CheckBudget, Migratable, PairEncoder, RestoredState, StateKind};
 use crate::task::{
-    Checkpoint, EngineReader, EngineSource, OperatorContext, ReadStatus, SourceOutput, catch_panic,
+    Checkpoint, EngineReader, EngineSource, LastRead, OperatorContext, ReadStatus, SourceOutput, catch_panic,
 };
 use crate::{Error, OutputTag, Record, Result, RuntimeContext, Source, WatermarkStrategy};
 
@@ -26,6 +26,9 @@ const STATE: &str = "split-positions";
 const SETUP_MAGIC: &[u8] = b"RFSU";
 /// How many checkpoints that were never completed a reader remembers. A region has one at a time.
 const UNCONFIRMED_CHECKPOINTS: usize = 4;
+/// In the trace of a failure, which has little room.
+const NAMED_SPLITS: usize = 4;
+const POSITION_CHARS: usize = 120;
 
 /// A source whose input is divided into *splits*, such as partitions or files, each of which can be read again from
 /// a stored position.
@@ -87,6 +90,15 @@ pub trait SourceReader: 'static {
     /// Some checkpoints get no such call.
     fn checkpoint_complete(&mut self, _positions: &BTreeMap<u64, Self::Position>) -> Result<()> {
         Ok(())
+    }
+
+    /// Names the last `count` records before a position, in the trace of a failure.
+    #[doc(hidden)]
+    fn describe_read(split: u64, position: &Self::Position, count: usize) -> Option<String> {
+        Some(format!(
+            "split {split}, the {count} records before position {}",
+            describe(position, POSITION_CHARS)?
+        ))
     }
 }
 
@@ -217,6 +229,15 @@ impl<R: SourceReader> EngineReader for CustomReader<R> {
         let complete = self.unconfirmed.partition_point(|(id, _)| *id <= checkpoint);
         let newest = self.unconfirmed.drain(..complete).next_back();
         newest.map_or(Ok(()), |(_, positions)| self.reader.checkpoint_complete(&positions))
+    }
+
+    fn place(&mut self, read: LastRead<'_>) -> Option<String> {
+        let (positions, mut counts) = (self.reader.positions(), BTreeMap::<_, usize>::new());
+        read.splits.iter().for_each(|(split, count)| *counts.entry(*split).or_default() += count);
+        let places = positions.iter().filter_map(|(id, at)| R::describe_read(*id, at, *counts.get(id)?));
+        let mut places: Vec<_> = places.take(NAMED_SPLITS).collect();
+        places.extend((counts.len() > NAMED_SPLITS).then(|| format!("{} more", counts.len() - NAMED_SPLITS)));
+        (!places.is_empty()).then(|| places.join(", and "))
     }
 
     fn share(&self) -> f64 {

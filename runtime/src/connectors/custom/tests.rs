@@ -239,6 +239,9 @@ fn version_1_of_a_setup_is_still_read_and_written() {
     };
     let stored = b"RFSU\x01\0\0\0\x92\xa1a\x07";
     assert_eq!(resolve(stored).unwrap()["in"], stored[..]);
-    assert_mentions(&format!("{:#}", resolve(b"RFSU\x01\0\0\0\xc0").unwrap_err()), &["Probe", "setup is no"]);
+    assert_mentions(
+        &format!("{:#}", resolve(b"RFSU\x01\0\0\0\xc0").unwrap_err()),
+        &["`Source: in`", "setup is no"],
+    );
     assert_mentions(&format!("{:#}", resolve(b"RFTX\x01\0\0\0").unwrap_err()), &["another kind"]);
 }

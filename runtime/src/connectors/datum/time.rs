@@ -1,9 +1,9 @@
 //! Dates and times, as numbers and in ISO 8601.
 
-use jiff::fmt::temporal::Pieces;
+use jiff::fmt::temporal::{DateTimePrinter, Pieces};
 use jiff::{SignedDuration, civil};
 
-use super::{Datum, Fitted, Misfit};
+use super::{Fitted, Misfit};
 
 /// The library's instants end before 9999-12-31, which often stands for "never". Its civil times do not.
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
@@ -51,7 +51,9 @@ impl Time {
     }
 
     /// That of a value which is one already, a count of `unit`, or text.
-    pub(in crate::connectors) fn of(datum: &Datum, kind: TimeKind, unit: i64) -> Option<Self> {
+    #[cfg(feature = "avro")]
+    pub(in crate::connectors) fn of(datum: &super::Datum, kind: TimeKind, unit: i64) -> Option<Self> {
+        use super::Datum;
         match datum {
             Datum::Time(time) => Some(Self { kind, unit, ..*time }),
             Datum::Int(count) => Some(Self { kind, nanos: count.checked_mul(unit.into())?, unit }),
@@ -66,13 +68,20 @@ impl Time {
     }
 
     pub(in crate::connectors) fn text(self) -> Fitted<String> {
+        let mut text = String::new();
+        self.write(&mut text).map(|()| text)
+    }
+
+    pub(in crate::connectors) fn write(self, out: &mut String) -> Fitted<()> {
+        const PRINTER: DateTimePrinter = DateTimePrinter::new();
         let time = SignedDuration::try_from_nanos_i128(self.nanos).and_then(|it| EPOCH.checked_add(it).ok());
         let time = time.ok_or_else(|| Misfit::new("the time is beyond the year 9999; is its unit right?"))?;
-        Ok(match self.kind {
-            TimeKind::Date => time.date().to_string(),
-            TimeKind::Clock => time.time().to_string(),
-            TimeKind::Local => time.to_string(),
-            TimeKind::Instant => format!("{time}Z"),
-        })
+        let printed = match self.kind {
+            TimeKind::Date => PRINTER.print_date(&time.date(), out),
+            TimeKind::Clock => PRINTER.print_time(&time.time(), out),
+            TimeKind::Local => PRINTER.print_datetime(&time, out),
+            TimeKind::Instant => PRINTER.print_datetime(&time, &mut *out).map(|()| out.push('Z')),
+        };
+        printed.map_err(Misfit::new)
     }
 }

@@ -74,7 +74,7 @@ pub(super) fn shorten(text: &str, most_chars: usize) -> String {
 
 pub(super) struct BadRecords {
     policy: OnBadRecord,
-    unit: &'static str,
+    pub unit: &'static str,
     skip_advice: &'static str,
     counter: Counter,
     count: u64,
@@ -142,7 +142,7 @@ impl BadRecords {
         }
     }
 
-    fn lines_before(&mut self, file: &File, offset: u64) -> Result<u64> {
+    pub fn lines_before(&mut self, file: &File, offset: u64) -> Result<u64> {
         let location = file.location();
         let earlier = self.counted.take().filter(|it| it.file == location && it.offset <= offset);
         let (start, mut lines) = earlier.map_or((0, 0), |it| (it.offset, it.lines));

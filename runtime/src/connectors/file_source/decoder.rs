@@ -39,6 +39,9 @@ pub(super) trait Decoder<T> {
 
     /// The offset in the file's text from which [`Flaw::line`] counts.
     fn origin(&self) -> u64;
+
+    /// The last line or row that was read, counted as [`Flaw::line`] is.
+    fn last_line(&self) -> u64;
 }
 
 pub(super) struct Decoded<T> {

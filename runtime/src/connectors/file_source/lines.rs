@@ -115,4 +115,8 @@ impl<T, P: FnMut(&str, &mut Vec<T>) -> Result<(), Trouble>> Decoder<T> for Lines
     fn origin(&self) -> u64 {
         self.origin
     }
+
+    fn last_line(&self) -> u64 {
+        self.count
+    }
 }

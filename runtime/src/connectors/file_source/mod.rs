@@ -17,6 +17,7 @@ mod numbers;
 mod parquet;
 mod parsed;
 mod partitions;
+mod place;
 mod reader;
 mod selection;
 #[cfg(test)]

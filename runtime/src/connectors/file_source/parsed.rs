@@ -164,6 +164,10 @@ impl<T, P: FnMut(&csv::StringRecord, &mut Vec<T>) -> Result<(), Trouble>> Decode
     fn origin(&self) -> u64 {
         self.origin
     }
+
+    fn last_line(&self) -> u64 {
+        self.rows.last_line()
+    }
 }
 
 impl RuntimeContext<'_> {

@@ -11,9 +11,10 @@ use super::bad_records::BadRecords;
 use super::decoder::{Decoded, Decoder, Flaw, InputFormat};
 use super::input::File;
 use super::listing::{FINISHED, Layout, Listing};
+use super::place::Place;
 use super::watcher::{Finding, Progress, Watcher};
 use crate::storage::Storage;
-use crate::task::{Checkpoint, EngineReader, OperatorContext, ReadStatus, SourceOutput};
+use crate::task::{Checkpoint, EngineReader, LastRead, OperatorContext, ReadStatus, SourceOutput};
 use crate::{Record, Result};
 
 const STATE: &str = "line-offsets";
@@ -37,6 +38,8 @@ pub(crate) struct FileReader<T> {
     /// That of the first unread split.
     decoder: Option<Box<dyn Decoder<T>>>,
     decoded: Decoded<T>,
+    /// That of the last records.
+    place: Option<Place>,
     /// The file whose size was checked last.
     checked: Option<String>,
     /// Those of the listed splits that were begun.
@@ -94,6 +97,7 @@ impl<T: Record> FileReader<T> {
             unread,
             decoder: None,
             checked: None,
+            place: None,
             decoded: Decoded { records: Vec::new(), flaws: Vec::new() },
             positions,
             watcher,
@@ -145,7 +149,12 @@ impl<T: Record> FileReader<T> {
                 none.insert(self.format.open(split.file.clone(), split.range.clone(), split.position)?)
             }
         };
+        let (line, offset) = (decoder.last_line(), decoder.position());
         let has_more = decoder.read(out.room(), &mut self.decoded)?;
+        if !self.decoded.records.is_empty() {
+            let (lines, bytes) = (line..decoder.last_line(), offset..decoder.position());
+            self.place = Some(Place { file: split.file.clone(), origin: decoder.origin(), lines, bytes });
+        }
         for flaw in self.decoded.flaws.drain(..) {
             self.bad_records.handle(flaw, &split.file, decoder.origin(), out)?;
         }
@@ -203,6 +212,10 @@ impl<T: Record> EngineReader for FileReader<T> {
     fn snapshot(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.state.splits(STATE, self.positions.iter().map(|(&id, position)| (id, position)))?;
         self.watcher.iter().try_for_each(|watcher| watcher.snapshot(&mut checkpoint.state))
+    }
+
+    fn place(&mut self, read: LastRead<'_>) -> Option<String> {
+        Some(self.place.as_ref()?.describe(&mut self.bad_records, read.may_read))
     }
 
     fn share(&self) -> f64 {

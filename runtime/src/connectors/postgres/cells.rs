@@ -1,6 +1,9 @@
 //! Values as the text that the server casts from and to. So any type has a form here, also one of an extension.
 
 use std::fmt::Write;
+use std::ops::Range;
+
+use serde::{Serialize, Serializer};
 
 use crate::connectors::datum::{Datum, Fitted, Misfit, Time, TimeKind};
 
@@ -72,32 +75,66 @@ pub(super) fn read(text: &str, kind: Kind, is_array: bool) -> Fitted<Datum> {
 
 /// `None` is NULL.
 pub(super) fn text_of(datum: Datum, kind: Kind, is_array: bool) -> Fitted<Option<String>> {
-    let text = match (datum, kind) {
+    let mut text = String::new();
+    Ok(write_text(datum, kind, is_array, &mut text)?.map(|_| text))
+}
+
+/// Returns where in `out` it is, unless it is NULL.
+fn write_text(datum: Datum, kind: Kind, is_array: bool, out: &mut String) -> Fitted<Option<Range<usize>>> {
+    let start = out.len();
+    match (datum, kind) {
         (Datum::Null, _) => return Ok(None),
-        (Datum::List(items), _) if is_array => array_of(items, kind)?,
-        (Datum::Text(text) | Datum::Decimal(text) | Datum::Json(text), _) if kind != Kind::Bytes => text,
+        (Datum::List(items), _) if is_array => *out += &array_of(items, kind)?,
+        (Datum::Text(text) | Datum::Decimal(text) | Datum::Json(text), _) if kind != Kind::Bytes => {
+            if text.contains('\0') {
+                return Err(Misfit::new("PostgreSQL's text cannot hold a zero character"));
+            }
+            *out += &text;
+        }
         (datum, Kind::Bytes) => {
             let bytes = datum
                 .bytes()
                 .ok_or_else(|| Misfit::new(format_args!("it is {}, not bytes", datum.kind())))?;
-            bytes.iter().fold("\\x".to_owned(), |mut text, byte| {
-                _ = write!(text, "{byte:02x}");
-                text
-            })
+            *out += "\\x";
+            bytes.iter().for_each(|byte| _ = write!(out, "{byte:02x}"));
         }
         (Datum::Int(count), Kind::Time(kind)) => {
-            Time { kind, nanos: count.saturating_mul(Time::MILLISECOND.into()), unit: 1 }.text()?
+            Time { kind, nanos: count.saturating_mul(Time::MILLISECOND.into()), unit: 1 }.write(out)?;
         }
-        (Datum::Time(time), _) => time.text()?,
-        (Datum::Bool(truth), _) => truth.to_string(),
-        (Datum::Int(number), _) => number.to_string(),
-        (Datum::Float(number), _) if kind != Kind::Json => number.to_string(),
-        (nested, _) => serde_json::to_string(&nested).map_err(Misfit::new)?,
-    };
-    if text.contains('\0') {
-        Err(Misfit::new("PostgreSQL's text cannot hold a zero character"))
-    } else {
-        Ok(Some(text))
+        (Datum::Time(time), _) => time.write(out)?,
+        (Datum::Bool(truth), _) => _ = write!(out, "{truth}"),
+        (Datum::Int(number), _) => *out += itoa::Buffer::new().format(number),
+        (Datum::Float(number), _) if kind != Kind::Json => _ = write!(out, "{number}"),
+        (nested, _) => *out += &serde_json::to_string(&nested).map_err(Misfit::new)?,
+    }
+    Ok(Some(start..out.len()))
+}
+
+/// The texts of one row. It is used again for the next, so a cell allocates nothing.
+#[derive(Default)]
+pub(super) struct Cells {
+    text: String,
+    spans: Vec<Option<Range<usize>>>,
+}
+
+impl Cells {
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.spans.clear();
+    }
+
+    pub fn push(&mut self, datum: Datum, kind: Kind, is_array: bool) -> Fitted<()> {
+        write_text(datum, kind, is_array, &mut self.text).map(|span| self.spans.push(span))
+    }
+
+    pub fn get(&self, index: usize) -> Option<&str> {
+        self.text.get(self.spans.get(index)?.clone()?)
+    }
+}
+
+impl Serialize for Cells {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq((0..self.spans.len()).map(|index| self.get(index)))
     }
 }
 

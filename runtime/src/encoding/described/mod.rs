@@ -30,7 +30,7 @@ pub(super) enum Token<'a> {
     /// The variant's name and its content. A unit variant is only a `Str`.
     Variant,
     Str(&'a str),
-    Bytes(&'a [u8]),
+    Bytes(#[serde(serialize_with = "all_at_once")] &'a [u8]),
     Bool(bool),
     U8(u8),
     U16(u16),
@@ -63,6 +63,11 @@ impl<'a> Token<'a> {
         (token, *bytes) = postcard::take_from_bytes(bytes)?;
         Ok(token)
     }
+}
+
+/// Serde would take a slice a byte at a time. In postcard both give the same.
+fn all_at_once<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
 }
 
 /// The tokens that have no content are one byte: their index.

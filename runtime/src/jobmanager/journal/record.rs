@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use riffle_protocol::api::{Failure, MAX_LISTED_SNAPSHOTS, SnapshotStatus};
-use riffle_protocol::ids::{Attempt, CheckpointId, RegionId, Revision, RunId, TaskId, TaskManagerId};
+use riffle_protocol::ids::{Attempt, CheckpointId, Epoch, RegionId, Revision, RunId, TaskId, TaskManagerId};
 use riffle_protocol::state::{FailureReason, JobState, LossCause};
 use serde::{Deserialize, Serialize};
 
@@ -247,6 +247,9 @@ pub(crate) struct Ending {
     pub error: Option<String>,
     /// Its checkpoints were given up, so no revision can follow.
     pub discarded: bool,
+    /// When that was decided. Early releases did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -408,6 +411,12 @@ impl JobRecord {
                 uncommitted: false,
             });
         }
+    }
+
+    /// Notes that another JobManager has taken the revision over.
+    pub fn note_takeover(&mut self, epoch: Epoch, time: Time) {
+        self.timeline.add_takeover(epoch, time);
+        self.ending.iter_mut().for_each(|ending| _ = ending.time.get_or_insert(time));
     }
 
     /// Lets the same revision run on in a new local run, after a suspension, complete or not, or after a crash.

@@ -336,7 +336,12 @@ fn sample() -> (Rc<Folder>, JobRecord) {
             history: RestartHistory { streak: 1, recent: vec![time] },
         },
         Entry::Amended { region: 1, failure: FailureRecord { cause: Some(LossCause::OomKilled), ..failure } },
-        Entry::Ended(Ending { state: JobState::Failed, error: Some("gave up".into()), discarded: false }),
+        Entry::Ended(Ending {
+            state: JobState::Failed,
+            error: Some("gave up".into()),
+            discarded: false,
+            time: None,
+        }),
     ];
     let folder = Rc::<Folder>::default();
     block_on(async {

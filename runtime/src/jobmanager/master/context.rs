@@ -201,9 +201,13 @@ impl Context {
 }
 
 /// Cuts a message to the size that journal and status carry.
-pub(super) fn shortened(mut message: String) -> String {
-    if message.len() > MAX_MESSAGE_BYTES {
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - '…'.len_utf8()));
+pub(super) fn shortened(message: String) -> String {
+    shortened_to(MAX_MESSAGE_BYTES, message)
+}
+
+pub(super) fn shortened_to(most_bytes: usize, mut message: String) -> String {
+    if message.len() > most_bytes {
+        message.truncate(message.floor_char_boundary(most_bytes - '…'.len_utf8()));
         message.push('…');
     }
     message

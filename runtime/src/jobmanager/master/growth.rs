@@ -261,6 +261,7 @@ impl Cluster {
                     sample: Default::default(),
                     activity: String::new(),
                     warnings: Vec::new(),
+                    diagnosis: Box::default(),
                 }));
             }
             Order::Cancel(_) => self.switch(index, |it| !it.state.is_terminal(), ExecutionState::Canceled),

@@ -413,7 +413,7 @@ impl JobMaster {
                     aligner.repeat();
                 }
                 Effect::AttemptClosed(region) => {
-                    coordinator.forget_attempt(region);
+                    coordinator.forget_attempt(region, cx.now());
                     aligner.on_progress();
                 }
                 Effect::AbortCheckpoint { region, cause } => {

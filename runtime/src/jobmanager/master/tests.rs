@@ -77,6 +77,7 @@ impl Rig {
             sample: Default::default(),
             activity: "waiting for a thread".into(),
             warnings: Vec::new(),
+            diagnosis: Box::default(),
         }))
     }
 

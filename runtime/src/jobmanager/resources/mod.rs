@@ -23,7 +23,7 @@ pub(super) struct Worker {
     /// 0 until it has registered.
     pub slot_count: u32,
     /// It has as many slots as the job asks for.
-    is_elastic: bool,
+    pub is_elastic: bool,
     /// The number of its latest registration.
     pub registration: u64,
     pub connection: Option<ConnectionId>,

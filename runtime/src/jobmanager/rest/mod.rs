@@ -5,6 +5,8 @@ mod own;
 mod page;
 mod pollers;
 
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +15,10 @@ use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
+use riffle_protocol::api::HOT_KEYS_PATH;
 use riffle_protocol::config::Secret;
-use tokio::net::TcpListener;
+use riffle_protocol::port::{Port, Stream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -22,8 +26,8 @@ use tokio_util::task::TaskTracker;
 use self::pollers::Pollers;
 use super::JobManagerHandle;
 use super::master::JobView;
-use crate::control::Time;
 use crate::control::wire::is_authorized;
+use crate::control::{Time, Transport};
 
 /// Requests are journalled, so they must be small.
 const MAX_BODY_BYTES: usize = 16 << 10;
@@ -36,6 +40,7 @@ struct Api {
     job_manager: JobManagerHandle,
     pollers: Arc<Pollers>,
     disposals: Arc<flink::Disposals>,
+    has_token: bool,
 }
 
 impl Api {
@@ -52,9 +57,15 @@ pub(crate) struct RestServer {
 }
 
 impl RestServer {
-    pub fn start(listener: TcpListener, token: Option<Secret>, job_manager: JobManagerHandle) -> Self {
+    pub fn start(
+        listener: TcpListener,
+        transport: Transport,
+        token: Option<Secret>,
+        job_manager: JobManagerHandle,
+    ) -> Self {
         let server =
             Self { pollers: Arc::default(), closing: CancellationToken::new(), serving: TaskTracker::new() };
+        let has_token = token.is_some();
         let routes = Router::new()
             .merge(own::routes())
             .merge(page::routes())
@@ -64,13 +75,14 @@ impl RestServer {
             .method_not_allowed_fallback(unknown_method)
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .layer(middleware::from_fn_with_state(token, guard))
-            .with_state(Api { job_manager, pollers: server.pollers.clone(), disposals: Arc::default() });
-        let closing = server.closing.clone().cancelled_owned();
-        server.serving.spawn(async {
-            if let Err(error) = axum::serve(listener, routes).with_graceful_shutdown(closing).await {
-                tracing::error!("The HTTP API has stopped: {error}");
-            }
-        });
+            .with_state(Api {
+                job_manager,
+                pollers: server.pollers.clone(),
+                disposals: Arc::default(),
+                has_token,
+            });
+        let open = move |stream| open(stream, transport.clone());
+        server.serving.spawn(Port::new(listener).serve(routes, open, server.closing.clone()));
         server.serving.close();
         server
     }
@@ -81,6 +93,13 @@ impl RestServer {
         self.closing.cancel();
         _ = timeout(LAST_REPLIES, self.serving.wait()).await;
     }
+}
+
+/// What comes to `localhost` has crossed no network. That is how `kubectl port-forward` brings a browser.
+async fn open(stream: TcpStream, transport: Transport) -> io::Result<Stream> {
+    let host = stream.local_addr()?.ip().to_canonical();
+    let is_local = host == Ipv4Addr::LOCALHOST || host == Ipv6Addr::LOCALHOST;
+    if is_local { Transport::default() } else { transport }.accept(stream).await
 }
 
 /// An error in the shape of Flink's.
@@ -113,7 +132,8 @@ async fn guard(
 ) -> Result<Response, Refusal> {
     let headers = request.headers();
     let offered = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
-    if !matches!(*request.method(), Method::GET | Method::HEAD) {
+    // Keys are the job's data.
+    if !matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == HOT_KEYS_PATH {
         if !is_authorized(token.as_ref(), offered) {
             let message = "This request needs the job's token, as `Authorization: Bearer TOKEN`. For Flink's \
                            command line, set FLINK_REST_CLIENT_HEADERS to `Authorization:Bearer TOKEN`.";

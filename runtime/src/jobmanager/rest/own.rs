@@ -12,6 +12,7 @@ use riffle_protocol::api::{
     VertexLoad,
 };
 use riffle_protocol::state::ExecutionState;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Api, Refusal};
@@ -31,6 +32,7 @@ pub(super) fn routes() -> Router<Api> {
         .route(api::SNAPSHOTS_PATH, post(request_snapshot))
         .route(api::PARALLELISM_PATH, post(request_parallelism))
         .route(api::LOAD_PATH, get(load))
+        .route(api::HOT_KEYS_PATH, get(hot_keys))
         .route(api::DISPOSALS_PATH, post(dispose))
 }
 
@@ -77,6 +79,20 @@ async fn load(State(api): State<Api>) -> Result<Json<Load>, Refusal> {
         is_batch: view.plan.layout.is_batch,
         vertices: (0..).zip(&view.plan.vertices).map(vertex).collect(),
     }))
+}
+
+async fn hot_keys(State(api): State<Api>) -> Result<Json<Value>, Refusal> {
+    let view = api.view().await?;
+    let tasks = view.plan.vertices.iter().zip(&view.tasks).flat_map(|(vertex, tasks)| {
+        tasks.iter().enumerate().filter(|(_, task)| !task.hot_keys.is_empty()).map(|(subtask, task)| {
+            let (name, rate) = (&vertex.operators[0].name, task.sample.records_in.per_second);
+            json!({
+                "operator": name, "uid": vertex.uid(), "subtask": subtask, "recordsPerSecond": rate,
+                "keys": task.hot_keys,
+            })
+        })
+    });
+    Ok(Json(json!({ "tasks": Value::from_iter(tasks) })))
 }
 
 fn subtask_load(TaskView { attempt, state, sample, .. }: &TaskView) -> SubtaskLoad {

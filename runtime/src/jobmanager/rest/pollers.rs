@@ -11,8 +11,8 @@ use tokio::time::{Instant, timeout_at};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Poller {
-    /// All web pages count as one.
-    Page,
+    /// A browser's tab, by the number that it has drawn.
+    Page(u32),
     /// Whoever asked for the savepoint or the stop with this id.
     Savepoint(String),
 }
@@ -21,7 +21,7 @@ impl Poller {
     /// One that has not asked for this long has gone.
     fn patience(&self) -> Duration {
         match self {
-            Self::Page => Duration::from_secs(2),
+            Self::Page(_) => Duration::from_secs(2),
             Self::Savepoint(_) => Duration::from_secs(10),
         }
     }

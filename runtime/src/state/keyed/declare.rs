@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::KeyedBackend;
 use super::eviction::Residency;
+use super::hot_keys::HotKeys;
 use super::stored_keys::{CachedKey, KeyCodec};
 use crate::encoding::memory_of;
 use crate::state::alarms::Alarms;
@@ -71,8 +72,12 @@ impl<K: Record + Eq> KeyedBackend<K> {
             states: Vec::new(),
             columns: Vec::new(),
             pages: Vec::new(),
+            page_owners: Vec::new(),
             residency: Residency::new(Share::of(&shared.budget)),
             batch: Vec::new(),
+            records_from: None,
+            firing: None,
+            hot_keys: HotKeys::new(),
             checks: CheckBudget::default(),
             look_ups: 0,
             misses: 0,
@@ -200,6 +205,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
         let pages = Pages::new(part.of(name), *ttl_ms, *may_lack_pages, codec, self.shared.clone());
         let pages = Rc::new(RefCell::new(pages));
         self.pages.push(pages.clone());
+        self.page_owners.push(name.clone());
         Ok(pages)
     }
 

@@ -24,6 +24,10 @@ pub(super) struct Residency {
     /// By id: what the key and its values point to, in units of [`UNIT`] bytes.
     sizes: Vec<u32>,
     total_size: usize,
+    /// How many ids have a size.
+    sized: usize,
+    /// By column: its part in what was measured lately.
+    weights: Vec<usize>,
     /// How many bytes may be measured.
     credit: isize,
     used: Bits,
@@ -34,7 +38,16 @@ const UNIT: usize = 8;
 
 impl Residency {
     pub fn new(share: Share) -> Self {
-        Self { share, sizes: Vec::new(), total_size: 0, credit: 0, used: Bits::default(), hand: 0 }
+        Self {
+            share,
+            sizes: Vec::new(),
+            total_size: 0,
+            sized: 0,
+            weights: Vec::new(),
+            credit: 0,
+            used: Bits::default(),
+            hand: 0,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -52,6 +65,7 @@ impl Residency {
         }
         self.sizes[id] = bytes.div_ceil(UNIT).try_into().unwrap_or(u32::MAX);
         self.total_size = self.total_size - before + self.size(id);
+        self.sized = self.sized + usize::from(bytes > 0) - usize::from(before > 0);
     }
 
     pub fn forget(&mut self, id: KeyId) {
@@ -93,17 +107,44 @@ impl<K: Record + Eq> KeyedBackend<K> {
         let (residency, stride) = (&mut self.residency, if is_ample { ROUGH_STRIDE } else { 1 });
         let earned = MEASURED_BYTES * self.batch.len().div_ceil(stride * stride) as isize;
         residency.credit = residency.credit.min(0) + earned;
+        residency.weights.resize(self.columns.len(), 0);
+        if residency.weights.iter().sum::<usize>() > 4 * residency.total_size {
+            residency.weights.iter_mut().for_each(|weight| *weight /= 2);
+        }
         for &id in self.batch.iter().step_by(stride) {
             // A key that has never been measured is new, or was just read, which took as long.
             if let Some(key) = self.keys.key(id).filter(|_| residency.credit > 0 || residency.size(id) == 0) {
-                let values: usize = self.columns.iter().map(|column| column.borrow().heap_bytes(id)).sum();
-                let bytes = self.key_codec.heap_bytes(key) + values;
+                let mut bytes = self.key_codec.heap_bytes(key);
+                for (column, weight) in self.columns.iter().zip(&mut residency.weights) {
+                    let own = column.borrow().heap_bytes(id);
+                    (bytes, *weight) = (bytes + own, *weight + own);
+                }
                 if residency.size(id) > 0 {
                     residency.credit = residency.credit.saturating_sub_unsigned(bytes);
                 }
                 residency.set_size(id, bytes);
             }
         }
+    }
+
+    /// About what each state has in memory, by its name. What is known only of all together is shared out.
+    pub(super) fn memory_by_state(&self) -> impl Iterator<Item = (&str, u64)> {
+        let (Residency { total_size, sized, weights, .. }, keys) = (&self.residency, self.keys.len());
+        let unmeasured =
+            if self.shared.budget.is_ample() { keys as f64 / (*sized).max(1) as f64 } else { 1.0 };
+        let heap = *total_size as f64 * unmeasured.clamp(1.0, ROUGH_STRIDE as f64);
+        let table = (keys * (size_of::<Option<K>>() + TABLE_BYTES)) as f64;
+        let counts: Vec<_> = self.columns.iter().map(|column| column.borrow().count()).collect();
+        let share = |parts: &[usize], index: usize| {
+            Some(*parts.get(index)? as f64 / parts.iter().sum::<usize>() as f64).filter(|it| it.is_finite())
+        };
+        self.states.iter().zip(&self.columns).enumerate().map(move |(index, (state, column))| {
+            let by_count = share(&counts, index).unwrap_or(0.0);
+            let shared = table * by_count + heap * share(weights, index).unwrap_or(by_count);
+            let pages = self.pages.iter().zip(&self.page_owners).filter(|(_, owner)| **owner == state.name);
+            let pages: usize = pages.map(|(pages, _)| pages.borrow().bytes()).sum();
+            (&*state.name, (counts[index] * column.borrow().bytes_per_key() + pages) as u64 + shared as u64)
+        })
     }
 
     fn pick_victims(&mut self, mut excess: usize, per_key: usize) -> Vec<KeyId> {

@@ -6,6 +6,7 @@
 
 mod declare;
 mod eviction;
+mod hot_keys;
 mod snapshot;
 mod stored_keys;
 
@@ -23,6 +24,7 @@ use crate::metrics::StateSample;
 use crate::{Record, Result};
 pub(crate) use declare::{StateHost, Storable};
 use eviction::Residency;
+use hot_keys::HotKeys;
 pub(crate) use snapshot::KeyedState;
 pub(crate) use stored_keys::{CachedKey, position_of};
 use stored_keys::{KeyCodec, StoredKeys};
@@ -40,9 +42,16 @@ pub(crate) struct KeyedBackend<K> {
     /// One for each state, in the same order.
     columns: Vec<Rc<RefCell<dyn Column>>>,
     pages: Vec<Rc<RefCell<dyn PageCache>>>,
+    /// The name of the state that each of those belongs to.
+    page_owners: Vec<String>,
     residency: Residency,
     /// The ids that this batch has used.
     batch: Vec<KeyId>,
+    /// Where in `batch` the records' ids begin, while there are records.
+    records_from: Option<usize>,
+    /// The key whose alarm is being handled.
+    firing: Option<KeyId>,
+    hot_keys: HotKeys<K>,
     checks: CheckBudget,
     /// Since this attempt began: the keys that were looked up, and those of them that were read from the store.
     look_ups: u64,
@@ -57,6 +66,14 @@ pub(crate) struct KeyedBackend<K> {
 pub(crate) struct KeyCursor(Option<OwnedKey>);
 
 impl<K: Record + Eq> KeyedBackend<K> {
+    /// As [`Self::begin_batch`], where these are the keys of the job's records.
+    #[inline]
+    pub fn begin_records(&mut self, hashes: &[ShortHash], ids: &[KeyId]) -> Result<()> {
+        self.hot_keys.observe(hashes, |index| self.keys.key(*ids.get(index)?));
+        self.records_from = Some(self.batch.len());
+        self.begin_batch(ids)
+    }
+
     /// Gets the values ready of the `ids` that [`Self::keys`] has just found.
     pub fn begin_batch(&mut self, ids: &[KeyId]) -> Result<()> {
         self.look_ups += ids.len() as u64;
@@ -94,6 +111,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
 
     /// `effort` is about how many keys may be tidied.
     fn end_batch_with_effort(&mut self, effort: usize) -> Result<()> {
+        (self.records_from, self.firing) = (None, None);
         let mut unused = std::mem::take(&mut self.keys.maybe_unused);
         let keys = &mut StoredKeys { table: &self.keys, codec: &mut self.key_codec };
         for column in &self.columns {
@@ -146,6 +164,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
         loop {
             if let Some((time, id)) = trees.roots().pop_alarm(until) {
                 self.batch.push(id);
+                self.firing = Some(id);
                 return Ok(Some((time, id)));
             }
             if trees.roots().earliest_alarm().is_none_or(|time| time > until) {

@@ -2,7 +2,8 @@
 
 use super::KeyedBackend;
 use super::stored_keys::StoredKeys;
-use crate::metrics::StateSample;
+use crate::encoding::describe;
+use crate::metrics::{HotKey, StateSample, StateSize};
 use crate::state::snapshot::KeyedEntry;
 use crate::state::{RestoredState, SnapshotWriter};
 use crate::{Record, Result};
@@ -10,6 +11,8 @@ use riffle_protocol::config::Severity;
 
 /// About how many keys a task tidies when it has been called to.
 const IDLE_EFFORT: usize = 8 << 10;
+/// How much of a key people are shown.
+const KEY_CHARS: usize = 100;
 
 pub(crate) trait KeyedState {
     /// The operator has declared all its states. What else the store has is dropped.
@@ -22,6 +25,13 @@ pub(crate) trait KeyedState {
     fn snapshot_piece(&mut self, out: &mut SnapshotWriter) -> Result<()>;
     /// Called a few times a second, also while no record comes: values expire, and other tasks may need the memory.
     fn maintain(&mut self) -> Result<StateSample>;
+
+    /// The key of the current batch's record at `index`, for people.
+    fn describe_key_of(&self, index: usize) -> Option<String>;
+    /// The key whose timer or window is firing.
+    fn describe_firing_key(&self) -> Option<String>;
+    fn hot_keys(&self) -> Vec<HotKey>;
+    fn sizes(&self) -> Vec<StateSize>;
 }
 
 impl<K: Record + Eq> KeyedState for KeyedBackend<K> {
@@ -71,6 +81,29 @@ impl<K: Record + Eq> KeyedState for KeyedBackend<K> {
     }
 
     fn maintain(&mut self) -> Result<StateSample> {
+        self.hot_keys.adapt();
         self.end_batch_with_effort(IDLE_EFFORT).map(|()| self.sample())
+    }
+
+    fn describe_key_of(&self, index: usize) -> Option<String> {
+        describe(self.keys.key(*self.batch.get(self.records_from? + index)?)?, KEY_CHARS)
+    }
+
+    fn describe_firing_key(&self) -> Option<String> {
+        describe(self.keys.key(self.firing?)?, KEY_CHARS)
+    }
+
+    fn hot_keys(&self) -> Vec<HotKey> {
+        let hottest = self.hot_keys.hottest().into_iter();
+        hottest.filter_map(|(key, share)| Some(HotKey { key: describe(key, KEY_CHARS)?, share })).collect()
+    }
+
+    fn sizes(&self) -> Vec<StateSize> {
+        let size = |(state, bytes): (&str, _)| StateSize {
+            uid: self.shared.uid.clone(),
+            state: Some(state.into()),
+            bytes,
+        };
+        self.memory_by_state().map(size).collect()
     }
 }

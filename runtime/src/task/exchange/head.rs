@@ -16,11 +16,12 @@ use crate::task::{Assembly, Inlet, SourceHead, TaskIo, Timestamp};
 const SHARE_BETWEEN_CHECKPOINTS: u64 = 8;
 
 /// `name` is that of the operator behind `inlet`.
-pub(crate) fn exchange_head(inlet: Box<dyn Inlet>, name: &str, task: &Assembly) -> SourceHead {
+pub(crate) fn exchange_head(inlet: Box<dyn Inlet>, name: &str, uid: &str, task: &Assembly) -> SourceHead {
     let (services, io) = (&task.services, task.io.clone());
     SourceHead(Box::new(Consuming {
         inlet,
         name: name.to_owned(),
+        uid: uid.to_owned(),
         subtask: task.subtask,
         shelf: Shelf { storage: services.checkpoints.clone(), host: io },
         start: None,
@@ -39,6 +40,7 @@ pub(crate) fn exchange_head(inlet: Box<dyn Inlet>, name: &str, task: &Assembly) 
 struct Consuming {
     inlet: Box<dyn Inlet>,
     name: String,
+    uid: String,
     subtask: Subtask,
     shelf: Shelf<TaskIo>,
     /// Unset before the first feed.
@@ -165,7 +167,7 @@ impl Consuming {
 
 impl Head for Consuming {
     fn step(&mut self, _: Instant, rate: &DrainRate) -> Result<Step> {
-        self.read(rate.step()).map_err(|error| error.in_operator(&self.name))
+        self.read(rate.step()).map_err(|error| error.in_operator(&self.name, &self.uid))
     }
 
     fn signal(&mut self, signal: &mut Signal<'_>) -> Result<()> {

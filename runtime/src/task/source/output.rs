@@ -31,6 +31,8 @@ pub struct SourceOutput<T> {
     sides: Vec<SideRecord<T>>,
     /// Sorted.
     pub(super) paused: Vec<u64>,
+    /// The splits of the last read that had records, with their numbers of records.
+    pub(super) last_splits: Vec<(u64, usize)>,
     limit: usize,
     size: RecordSize,
     /// The split of the last event, if that is [`News::Records`].
@@ -58,8 +60,18 @@ enum News {
 
 impl<T: Record> SourceOutput<T> {
     pub(super) fn new() -> Self {
-        let (batch, piece, events, sides, paused) = Default::default();
-        Self { batch, piece, events, sides, paused, limit: 0, size: RecordSize::of::<T>(), current: None }
+        let (batch, piece, events, sides, paused, last_splits) = Default::default();
+        Self {
+            batch,
+            piece,
+            events,
+            sides,
+            paused,
+            last_splits,
+            limit: 0,
+            size: RecordSize::of::<T>(),
+            current: None,
+        }
     }
 
     /// Begins a read of up to `limit` records, or fewer if they are large.
@@ -158,6 +170,7 @@ impl<T: Record> SourceOutput<T> {
     /// Passes on all that a read yielded.
     pub(super) fn emit(&mut self, watermarker: &mut Watermarker<T>, out: &mut Collector<T>) -> Result<()> {
         self.current = None;
+        self.note_splits();
         self.size.end_batch(&self.batch.records);
         if !self.batch.timestamps.is_empty() {
             self.batch.pad_timestamps();
@@ -173,6 +186,15 @@ impl<T: Record> SourceOutput<T> {
         }
         self.events.clear();
         out.pass_on()
+    }
+
+    fn note_splits(&mut self) {
+        if !self.batch.records.is_empty() {
+            let ends = self.events.iter().skip(1).map(|event| event.index).chain([self.len()]);
+            let counts = self.events.iter().zip(ends).map(|(event, end)| (event.split, end - event.index));
+            self.last_splits.clear();
+            self.last_splits.extend(counts.filter(|(_, count)| *count > 0));
+        }
     }
 
     fn emit_pieces(&mut self, watermarker: &mut Watermarker<T>, out: &mut Collector<T>) -> Result<()> {

@@ -71,7 +71,7 @@ pub fn listen(runtime: &Runtime, name: &str, token: &str) -> (Host, Network) {
     let id = TaskManagerId { name: name.into(), incarnation: 1 };
     let host = Host { id: id.clone(), address: listener.local_addr().unwrap().to_string() };
     let _in_runtime = runtime.enter();
-    (host, Network::listen(listener, id, Some(Secret::new(token))))
+    (host, Network::listen(listener, id, crate::control::Transport::default(), Some(Secret::new(token))))
 }
 
 pub fn try_build(settings: &Settings, job: impl FnOnce(&StreamEnv)) -> crate::Result<JobGraph> {

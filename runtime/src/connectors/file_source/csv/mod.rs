@@ -266,4 +266,8 @@ impl<T: Record> Decoder<T> for CsvDecoder {
     fn origin(&self) -> u64 {
         self.origin
     }
+
+    fn last_line(&self) -> u64 {
+        self.table.rows.last_line()
+    }
 }

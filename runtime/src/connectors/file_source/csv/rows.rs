@@ -76,6 +76,14 @@ impl Rows {
         self.input.skip_to(offset)
     }
 
+    /// That on which the current row ends.
+    pub fn last_line(&self) -> u64 {
+        match self.length {
+            0 => self.line - 1,
+            _ => self.line + memchr::memchr_iter(b'\n', self.text()).count() as u64,
+        }
+    }
+
     pub fn flaw(&self, cause: impl Into<String>) -> Flaw {
         Flaw::new(self.line, self.text(), cause)
     }

@@ -143,4 +143,8 @@ impl<T: Record> Decoder<T> for ParquetDecoder {
     fn origin(&self) -> u64 {
         0
     }
+
+    fn last_line(&self) -> u64 {
+        self.batches.position
+    }
 }

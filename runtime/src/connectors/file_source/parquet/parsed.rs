@@ -61,4 +61,8 @@ impl<T, P: FnMut(&RecordBatch, &mut Vec<T>) -> Result<()>> Decoder<T> for (Batch
     fn origin(&self) -> u64 {
         0
     }
+
+    fn last_line(&self) -> u64 {
+        self.0.position
+    }
 }

@@ -296,6 +296,10 @@ impl<T: Record, F: Fn(&KafkaMessage<'_>) -> Result<T> + 'static> SourceReader fo
         reading.chain(self.resting.clone()).collect()
     }
 
+    fn describe_read(_: u64, Position { partition, offset, .. }: &Position, count: usize) -> Option<String> {
+        Some(format!("{partition}, the {count} messages before offset {}", (*offset)?))
+    }
+
     fn checkpoint_complete(&mut self, positions: &BTreeMap<u64, Position>) -> Result<()> {
         let subscribed = positions.values().filter(|it| self.subscription.includes(&it.partition.topic));
         self.housekeeping

@@ -315,3 +315,14 @@ fn neither_an_outage_nor_a_refused_commit_fails_the_task() {
     assert_ends_with_output(&mut cluster, &tasks, &numbers(0..20));
     wait_until("the last commit", || broker.committed(&group, &topic) == [Some(10); 2]);
 }
+
+#[test]
+fn a_failure_names_the_partition_and_the_offsets_that_hold_its_record() {
+    let broker = Broker::new();
+    let topic = broker.topic("in", 2);
+    broker.produce(["good", "bad"].map(|it| BaseRecord::to(&topic).partition(1).payload(it)));
+    let source = KafkaSource::topics(broker.properties.clone(), [&topic], |it| Ok(it.offset()));
+    let mut cluster = new_cluster();
+    let tasks = cluster.start(|env, _| drop(env.add_source(source).map(|it| assert_ne!(it, 1))));
+    assert_mentions(&tasks.await_failure().trace[1], &["partition 1", &topic, "before offset 2"]);
+}

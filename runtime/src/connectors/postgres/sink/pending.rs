@@ -1,6 +1,7 @@
 //! What the sink keeps in a checkpoint. `docs/formats.md` describes it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 use riffle_protocol::ids::CheckpointId;
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::connectors::deferred::Sealed;
+use crate::connectors::postgres::cells::Cells;
+use crate::encoding::write_postcard;
 
 const VERSION: u32 = 1;
 /// What a row takes in the map beside its bytes.
@@ -68,29 +71,43 @@ impl Sealed for PendingCommit {
 /// The rows of the next pending commit.
 #[derive(Default)]
 pub(super) struct Buffer {
-    appended: Vec<u8>,
-    /// Each key's last. In this order, subtasks that share keys lock them without a deadlock.
-    by_key: BTreeMap<Vec<u8>, Vec<u8>>,
-    keyed_bytes: usize,
+    /// With a key, it also holds rows that later ones have replaced.
+    rows: Vec<u8>,
+    /// Where each key's last row is. In this order, subtasks that share keys lock them without a deadlock.
+    by_key: BTreeMap<Vec<u8>, Range<usize>>,
+    replaced_bytes: usize,
 }
 
 impl Buffer {
     pub fn size(&self) -> usize {
-        self.appended.len() + self.keyed_bytes
+        self.rows.len() - self.replaced_bytes + self.by_key.len() * ENTRY_BYTES
     }
 
     /// `key` has the positions of the key's columns.
-    pub fn push(&mut self, is_deletion: bool, cells: &[Option<String>], key: &[usize]) -> Result<()> {
+    pub fn push(&mut self, is_deletion: bool, cells: &Cells, key: &[usize]) -> Result<()> {
+        let start = self.rows.len();
+        write_postcard(&(is_deletion, cells), &mut self.rows)?;
         if key.is_empty() {
-            return Ok(postcard::to_io(&(is_deletion, cells), &mut self.appended).map(drop)?);
+            return Ok(());
         }
-        let room = cells.iter().map(|it| 3 + it.as_ref().map_or(0, String::len)).sum::<usize>() + 2;
-        let row = postcard::to_io(&(is_deletion, cells), Vec::with_capacity(room))?;
-        let key =
-            key.iter().try_fold(Vec::with_capacity(16), |bytes, it| postcard::to_io(&cells[*it], bytes))?;
-        self.keyed_bytes += ENTRY_BYTES + row.len();
-        self.keyed_bytes -= self.by_key.insert(key, row).map_or(0, |old| ENTRY_BYTES + old.len());
+        let mut bytes = Vec::with_capacity(16);
+        key.iter().try_for_each(|it| write_postcard(&cells.get(*it), &mut bytes))?;
+        self.replaced_bytes += self.by_key.insert(bytes, start..self.rows.len()).map_or(0, |old| old.len());
+        if self.replaced_bytes > self.size() {
+            self.sort();
+        }
         Ok(())
+    }
+
+    /// Drops the replaced rows, and puts the others in the order of their keys.
+    fn sort(&mut self) {
+        let mut rows = Vec::with_capacity(self.rows.len() - std::mem::take(&mut self.replaced_bytes));
+        for place in self.by_key.values_mut() {
+            let start = rows.len();
+            rows.extend_from_slice(&self.rows[place.clone()]);
+            *place = start..rows.len();
+        }
+        self.rows = rows;
     }
 
     /// Takes the rows, if there are any.
@@ -100,8 +117,10 @@ impl Buffer {
         columns: Vec<String>,
         checkpoint: CheckpointId,
     ) -> Option<PendingCommit> {
-        let Self { appended: mut rows, by_key, .. } = std::mem::take(self);
-        by_key.values().for_each(|row| rows.extend_from_slice(row));
+        if !self.by_key.is_empty() {
+            self.sort();
+        }
+        let rows = std::mem::take(self).rows;
         let target = target.clone();
         (!rows.is_empty()).then(|| PendingCommit {
             version: VERSION,

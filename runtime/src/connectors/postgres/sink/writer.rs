@@ -10,7 +10,7 @@ use super::committer::{Committer, Refusals};
 use super::pending::{Buffer, PendingCommit, Target};
 use crate::connectors::datum::{Datum, Fitted, Misfit};
 use crate::connectors::deferred::Deferred;
-use crate::connectors::postgres::cells::text_of;
+use crate::connectors::postgres::cells::Cells;
 use crate::connectors::postgres::table::{Column, Table};
 use crate::control::Completion;
 use crate::state::ListEncoder;
@@ -27,6 +27,7 @@ pub(super) struct Writer<T> {
     columns: Vec<Column>,
     /// The positions of the key's columns.
     key: Vec<usize>,
+    cells: Cells,
     buffer: Buffer,
     /// When a checkpoint is to be asked for.
     flush_at: Option<Timestamp>,
@@ -58,6 +59,7 @@ impl<T: Record> Writer<T> {
             table,
             columns: Vec::new(),
             key: Vec::new(),
+            cells: Cells::default(),
             buffer: Buffer::default(),
             flush_at: None,
             deferred: Deferred::new(
@@ -135,14 +137,14 @@ impl<T: Record> Writer<T> {
         Ok(values)
     }
 
-    fn cells_of(&self, values: Vec<Datum>) -> Fitted<Vec<Option<String>>> {
+    fn fill_cells(&mut self, values: Vec<Datum>) -> Fitted<()> {
         if let Some(at) = self.key.iter().find(|it| values[**it] == Datum::Null) {
             return Err(Misfit::new("a key cannot be NULL").within(&self.columns[*at].name));
         }
-        let cell = |(value, it): (Datum, &Column)| {
-            text_of(value, it.kind, it.is_array).map_err(|why| why.within(&it.name))
-        };
-        values.into_iter().zip(&self.columns).map(cell).collect()
+        self.cells.clear();
+        values.into_iter().zip(&self.columns).try_for_each(|(value, it)| {
+            self.cells.push(value, it.kind, it.is_array).map_err(|why| why.within(&it.name))
+        })
     }
 }
 
@@ -154,8 +156,8 @@ impl<T: Record> Operator for Writer<T> {
         for (record, _) in out.records_of(batch) {
             let (values, is_deletion) =
                 (self.values_of(&record)?, self.sink.is_deletion.as_ref().is_some_and(|it| it(&record)));
-            match self.cells_of(values) {
-                Ok(cells) => self.buffer.push(is_deletion, &cells, &self.key)?,
+            match self.fill_cells(values) {
+                Ok(()) => self.buffer.push(is_deletion, &self.cells, &self.key)?,
                 Err(misfit) => {
                     self.refusals.refuse(format!("cannot write to {}: {misfit}", self.table.name).into())?
                 }

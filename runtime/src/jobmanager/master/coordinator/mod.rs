@@ -44,7 +44,7 @@ pub(super) struct CheckpointCoordinator {
 /// One region's checkpoints. All but `checkpointed_at` start afresh with each attempt.
 #[derive(Default)]
 struct RegionCheckpoints {
-    /// When it was first seen running, or last completed a checkpoint.
+    /// When it was first seen running or failed, or last completed a checkpoint.
     checkpointed_at: Option<Time>,
     pending: Option<Pending>,
     /// A completed checkpoint that is being journalled.
@@ -94,7 +94,7 @@ impl CheckpointCoordinator {
         self.agenda.next_alarm()
     }
 
-    /// When a region was first seen running, or last completed a checkpoint.
+    /// When a region was first seen running or failed, or last completed a checkpoint.
     pub fn checkpointed_at(&self, id: RegionId) -> Option<Time> {
         self.regions[id as usize].checkpointed_at
     }
@@ -160,9 +160,12 @@ impl CheckpointCoordinator {
         self.agenda.wake(id);
     }
 
-    pub fn forget_attempt(&mut self, id: RegionId) {
+    pub fn forget_attempt(&mut self, id: RegionId, now: Time) {
         let own = &mut self.regions[id as usize];
-        *own = RegionCheckpoints { checkpointed_at: own.checkpointed_at, ..RegionCheckpoints::default() };
+        *own = RegionCheckpoints {
+            checkpointed_at: own.checkpointed_at.or(Some(now)),
+            ..RegionCheckpoints::default()
+        };
     }
 
     pub fn advance(&mut self, cx: &mut Context, scheduler: &Scheduler) {

@@ -149,7 +149,7 @@ impl Reporter<'_> {
         for (vertex, exchange) in
             self.cx.plan.vertices.iter().filter_map(|it| Some((it, record.exchanges.get(it.uid())?)))
         {
-            let labels = job.with("task_id", vertex.id()).with("task_name", &vertex.name);
+            let labels = job.with("task_id", vertex.id()).with("task_name", &vertex.label);
             let help = "What the edges into a task hold in storage that it has not consumed";
             out.gauge("riffle_jobmanager_unconsumed_bytes", help, &labels, exchange.bytes() as f64);
         }
@@ -268,7 +268,7 @@ impl Reporter<'_> {
         let awaited = self.coordinator.awaited_execution(region.id, self.cx.now());
         for (index, execution) in region.executions.iter().enumerate() {
             let vertex = self.cx.plan.vertex(execution.task.vertex);
-            let task = labels.with("task_id", vertex.id()).with("task_name", &vertex.name);
+            let task = labels.with("task_id", vertex.id()).with("task_name", &vertex.label);
             let labels = task.with("subtask_index", execution.task.subtask);
             let help = "0 CREATED, 1 SCHEDULED, 2 DEPLOYING, 3 INITIALIZING, 4 RUNNING, 5 FINISHED, 6 CANCELING, \
                         7 CANCELED, 8 FAILED, 9 RECONCILING";

@@ -11,10 +11,10 @@ use riffle_protocol::api::{
 use riffle_protocol::state::ExecutionState;
 
 use super::Reporter;
-use crate::control::timestamp;
+use crate::control::{TRACE_MARK, Time, timestamp};
 use crate::jobmanager::master::commits::overdue_output;
 use crate::jobmanager::master::context::shortened;
-use crate::jobmanager::master::scheduler::{Phase, Region};
+use crate::jobmanager::master::scheduler::{Phase, Region, extended};
 
 /// A checkpoint that has taken this long is said to wait.
 const SLOW_CHECKPOINT: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ impl Reporter<'_> {
             epoch: self.cx.epoch,
             state: self.scheduler.job_state(self.cx),
             start_time: timestamp(job.started),
-            error: job.ending.as_ref().and_then(|ending| ending.error.clone()),
+            error: self.error(),
             slots_needed: self.rescaler.slots_needed(self.cx),
             slots_available: self.cx.resources.slots_available(),
             restarts: job.restarts(),
@@ -56,6 +56,19 @@ impl Reporter<'_> {
             problems: self.problems(),
             task_warning: self.scheduler.regions().iter().find_map(task_warning),
         }
+    }
+
+    /// The sources have said where they stood only after the job's end was journalled.
+    fn error(&self) -> Option<String> {
+        let error = self.cx.journal.durable().ending.as_ref()?.error.as_ref()?;
+        let places = self.scheduler.regions().iter().find_map(Region::upstream_places);
+        let places = places.filter(|_| error.contains(TRACE_MARK));
+        Some(places.map_or_else(|| error.clone(), |places| extended(error, &places)))
+    }
+
+    /// When the job's end was decided, if it has been.
+    pub fn end_time(&self) -> Option<Time> {
+        self.cx.journal.durable().ending.as_ref()?.time
     }
 
     fn scaling(&self) -> Scaling {
@@ -132,7 +145,11 @@ impl Reporter<'_> {
             id: lost.id.clone(),
             registered: false,
             used_slots: 0,
-            lost: Some(Loss { cause: lost.cause, time: timestamp(lost.time) }),
+            lost: Some(Loss {
+                cause: lost.cause,
+                time: timestamp(lost.time),
+                is_shut_down: lost.is_shut_down,
+            }),
         });
         known.chain(lost).collect()
     }
@@ -178,7 +195,9 @@ impl Reporter<'_> {
         let settings = &self.cx.settings;
         let limit = settings.checkpoint_interval.max(settings.checkpoint_min_pause)
             + settings.checkpoint_stall_timeout;
-        if region.phase == Phase::Done || self.cx.now() < self.coordinator.checkpointed_at(region.id)? + limit
+        if region.phase == Phase::Done
+            || region.awaits_its_turn(self.cx)
+            || self.cx.now() < self.coordinator.checkpointed_at(region.id)? + limit
         {
             return None;
         }
@@ -188,7 +207,7 @@ impl Reporter<'_> {
         let failure = record.last_failure.as_ref().filter(|failure| Some(failure.time) > checkpointed);
         let young = region.executions.iter().any(|execution| self.cx.now() < execution.since + limit);
         let cause = failure
-            .filter(|_| young)
+            .filter(|_| young || !region.all_are(ExecutionState::Running))
             .map_or_else(|| self.coordinator.obstacle(self.cx, region), |it| it.message.clone());
         Some(format!("region {} has completed no checkpoint for over {limit:?}: {cause}", region.id))
     }

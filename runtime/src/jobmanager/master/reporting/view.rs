@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use riffle_protocol::api::JobStatus;
 use riffle_protocol::ids::{Attempt, CheckpointId, RegionId};
@@ -12,11 +13,15 @@ use super::checkpoint_log::CheckpointLog;
 use crate::control::Time;
 use crate::formats::{Host, StateHandle};
 use crate::graph::Plan;
-use crate::jobmanager::journal::{Demand, Timeline};
+use crate::jobmanager::journal::{Demand, RequestRecord, Timeline};
 use crate::jobmanager::master::CheckpointAccount;
+use crate::jobmanager::master::coordinator::is_awaited;
 use crate::jobmanager::master::scheduler::{Phase, Region};
 use crate::jobmanager::resources::Worker;
-use crate::metrics::TaskSample;
+use crate::metrics::{HotKey, TaskSample};
+
+/// A TaskManager that takes longer over a heartbeat is shown as silent. It is given up much later.
+const ANSWER_TIME: Duration = Duration::from_secs(1);
 
 /// When the job last came into each state that this JobManager has seen it in, the current one last.
 pub(crate) type StateTimes = Vec<(JobState, Time)>;
@@ -37,6 +42,12 @@ pub(crate) struct JobView {
     pub regions: Vec<RegionView>,
     pub task_managers: Vec<TaskManagerView>,
     pub timeline: Timeline,
+    pub end_time: Option<Time>,
+    /// Its TaskManager is in this process.
+    pub is_local: bool,
+    /// The latest savepoints and stops, oldest first, and what the one that is being served waits for.
+    pub requests: Vec<RequestRecord>,
+    pub request_waits_for: Option<String>,
     pub checkpoints: CheckpointLog,
     pub failed_checkpoints: u64,
     pub pending_checkpoints: Vec<CheckpointAccount>,
@@ -50,7 +61,11 @@ pub(crate) struct TaskView {
     entered: [Option<Time>; ExecutionState::ALL.len()],
     /// Its TaskManager's name.
     pub task_manager: Option<String>,
+    /// Its TaskManager is, so its state is only the last that was heard.
+    pub is_silent: bool,
+    /// These and the sample's rates are there only while they are known to hold.
     pub activity: String,
+    pub hot_keys: Vec<HotKey>,
     pub sample: TaskSample,
 }
 
@@ -70,6 +85,7 @@ pub(crate) struct TaskManagerView {
     pub host: Host,
     pub last_heartbeat: Time,
     pub is_leaving: bool,
+    pub is_silent: bool,
     pub slots: u32,
     /// How many tasks are in each slot that has any.
     pub used_slots: Vec<usize>,
@@ -126,6 +142,10 @@ impl Reporter<'_> {
             regions: self.scheduler.regions().iter().map(|region| self.view_region(region)).collect(),
             task_managers: registered.map(|worker| self.view_task_manager(worker)).collect(),
             timeline: job.timeline.clone(),
+            end_time: self.end_time(),
+            is_local: self.cx.resources.workers().any(|worker| worker.is_elastic),
+            requests: job.requests.iter().cloned().collect(),
+            request_waits_for: job.current_request().map(|_| self.request_waits_for()),
             checkpoints: self.statistics.checkpoint_log.clone(),
             failed_checkpoints: self.statistics.failed_checkpoints,
             pending_checkpoints: self.coordinator.in_progress(now).collect(),
@@ -133,16 +153,36 @@ impl Reporter<'_> {
         }
     }
 
+    fn request_waits_for(&self) -> String {
+        match self.scheduler.regions().iter().find(|region| is_awaited(self.cx, region)) {
+            _ if self.cx.drain.is_some() => "the durable edges to be emptied".to_owned(),
+            Some(region) => format!("region {}: {}", region.id, self.coordinator.obstacle(self.cx, region)),
+            None => "the savepoint to be written".to_owned(),
+        }
+    }
+
+    fn is_silent(&self, worker: &Worker) -> bool {
+        let is_overdue = self.cx.now() > worker.heard + self.cx.settings.heartbeat_interval + ANSWER_TIME;
+        worker.connection.is_none() || is_overdue
+    }
+
     fn view_task(&self, region: &Region, index: usize) -> TaskView {
         let execution = &region.executions[index];
+        let worker = region.task_manager_of(index).and_then(|id| self.cx.resources.worker(id));
+        let is_placed = !execution.state.is_terminal() && execution.state != ExecutionState::Reconciling;
+        let is_silent = is_placed && worker.is_some_and(|worker| self.is_silent(worker));
+        let is_heard = is_placed && !is_silent;
+        let runs = is_heard && execution.state == ExecutionState::Running;
         TaskView {
             region: region.id,
             attempt: region.attempt,
             state: execution.state,
             entered: execution.entered.map(|time| Some(self.cx.wall_time_of(time?))),
             task_manager: region.task_manager_of(index).map(|id| id.name.clone()),
-            activity: execution.activity.clone(),
-            sample: execution.sample,
+            is_silent,
+            activity: if is_heard { execution.activity.clone() } else { String::new() },
+            hot_keys: if runs { execution.diagnosis.hot_keys.clone() } else { Vec::new() },
+            sample: if runs { execution.sample } else { execution.sample.without_rates() },
         }
     }
 
@@ -175,6 +215,7 @@ impl Reporter<'_> {
         TaskManagerView {
             host: worker.host.clone(),
             last_heartbeat: self.cx.wall_time_of(worker.heard),
+            is_silent: self.is_silent(worker),
             is_leaving: worker.move_by.is_some(),
             slots: worker.slot_count,
             used_slots: shared_slots.chunk_by(PartialEq::eq).map(<[_]>::len).collect(),

@@ -10,10 +10,10 @@ use riffle_protocol::state::ExecutionState::{
 };
 use riffle_protocol::state::{FailureReason, JobState};
 
-use super::{Phase, Region, Scheduler, end_job};
+use super::{Phase, Region, Scheduler, end_job, extended};
 use crate::Error;
 use crate::control::{ExecutionReport, Order, RegionAttempt, TaskFailure};
-use crate::jobmanager::master::context::{Context, shortened};
+use crate::jobmanager::master::context::Context;
 
 /// The states that a healthy task passes through.
 const HEALTHY_STATES: [ExecutionState; 4] = [Deploying, Initializing, Running, Finished];
@@ -76,6 +76,7 @@ impl Scheduler {
             sample,
             activity,
             warnings,
+            diagnosis,
         } = report;
         let Some((_, index)) = self.find_execution(cx, from, attempt, task) else {
             return dismiss(cx, from, attempt, reported);
@@ -83,7 +84,7 @@ impl Scheduler {
         let (id, region) = (attempt.region, &mut self.regions[attempt.region as usize]);
         let execution = &mut region.executions[index];
         (execution.records, execution.sample, execution.activity) = (records, *sample, activity);
-        (execution.warnings, execution.fed) = (warnings, fed);
+        (execution.warnings, execution.fed, execution.diagnosis) = (warnings, fed, diagnosis);
         execution.committed = execution.committed.max(committed);
         if input_ended && !std::mem::replace(&mut execution.input_ended, true) {
             region.sources_reading = region.sources_reading.saturating_sub(1);
@@ -132,18 +133,16 @@ impl Scheduler {
         from: &TaskManagerId,
         failure: Option<TaskFailure>,
     ) {
-        let TaskFailure { message, lost_peer, is_fatal } =
-            failure.unwrap_or_else(|| (&Error::msg("no cause was given")).into());
+        let failure = failure.unwrap_or_else(|| (&Error::msg("no cause was given")).into());
+        let (trace, TaskFailure { message, lost_peer, is_fatal, .. }) = (failure.trace_text(), failure);
         let region = &mut self.regions[id as usize];
         region.end(index, cx.now());
         let message = format!("{} failed: {message}", region.execution_name(index));
         if is_fatal && region.is_live() {
-            return end_job(
-                cx,
-                JobState::Failed,
-                Some(shortened(format!("{message} (a restart would not help)"))),
-            );
+            let error = extended(&message, &format!(" (a restart would not help){trace}"));
+            return end_job(cx, JobState::Failed, Some(error));
         }
+        let message = extended(&message, &trace);
         let failure = match lost_peer {
             Some(peer) => cx.failure(FailureReason::ConnectionLost, Some(peer), message),
             None => cx.failure(FailureReason::TaskFailure, Some(from.clone()), message),

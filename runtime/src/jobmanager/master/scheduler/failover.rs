@@ -7,7 +7,8 @@ use riffle_protocol::config::FailoverStrategy;
 use riffle_protocol::ids::{RegionId, TaskManagerId};
 use riffle_protocol::state::{ExecutionState, FailureReason, JobState, LossCause};
 
-use super::{Phase, Scheduler, end_job};
+use super::clues::largest_states;
+use super::{Phase, Scheduler, end_job, extended};
 use crate::control::{Order, Time};
 use crate::jobmanager::journal::{Entry, FailureRecord};
 use crate::jobmanager::master::context::{Context, Effect, Statistic};
@@ -24,6 +25,9 @@ pub(in crate::jobmanager::master) struct LostWorker {
     pub time: Time,
     /// The operator has said that it is gone, so it may not come back.
     pub disowned: bool,
+    /// It left in order, and ran no task.
+    pub is_shut_down: bool,
+    largest_states: String,
     /// The restarts that it caused: each region with its restart count.
     restarts: Vec<(RegionId, u32)>,
 }
@@ -122,6 +126,27 @@ impl Scheduler {
         self.agenda.wake(id);
     }
 
+    /// Adds to a task's failure where the region's sources stood. That is known once they have been cancelled.
+    pub(super) fn add_upstream_places(&self, cx: &mut Context, id: RegionId) {
+        let (region, job) = (self.region(id), cx.journal.intended());
+        let is_of_this_attempt = |it: &FailureRecord| {
+            it.reason == FailureReason::TaskFailure
+                && it.execution.is_some_and(|(_, it)| it == region.attempt)
+        };
+        let failure =
+            job.region(id).last_failure.clone().filter(|it| is_of_this_attempt(it) && !cx.is_ending());
+        let Some((failure, places)) = failure.and_then(|it| Some((it, region.upstream_places()?))) else {
+            return;
+        };
+        let restarted = match cx.settings.failover_strategy {
+            FailoverStrategy::Full => 0..self.regions.len() as RegionId,
+            _ => id..id + 1,
+        };
+        let alike = restarted.filter(|id| job.region(*id).last_failure.as_ref() == Some(&failure));
+        let better = FailureRecord { message: extended(&failure.message, &places), ..failure.clone() };
+        Vec::from_iter(alike).into_iter().for_each(|id| amend(cx, id, better.clone()));
+    }
+
     /// No later report amends a restart of this layout's regions.
     pub fn forget_restarts(&mut self, cx: &mut Context) {
         self.lost.iter_mut().for_each(|lost| lost.restarts.clear());
@@ -152,7 +177,7 @@ impl Scheduler {
                     amend(cx, region, FailureRecord { cause: Some(cause), ..moved });
                 }
                 Some(_) => {
-                    let failure = loss(cx, &id, cause, &message);
+                    let failure = loss(cx, &id, cause, &message, &lost.largest_states);
                     amend(cx, region, failure);
                 }
                 None => {}
@@ -163,9 +188,12 @@ impl Scheduler {
     /// The one path for a lost TaskManager: its heartbeat expires, by the clock or on evidence.
     pub fn lose(&mut self, cx: &mut Context, id: &TaskManagerId, cause: LossCause, detail: &str) {
         let Some(worker) = cx.resources.remove(id) else { return };
-        let failure = loss(cx, id, cause, detail);
         let hosted = self.hosted.remove(id).unwrap_or_default();
-        let has_left = worker.move_by.is_some() && hosted.is_empty();
+        let largest_states = largest_states(hosted.iter().map(|it| self.region(*it)).flat_map(|region| {
+            region.site_on(id).into_iter().flat_map(|site| &site.executions).map(|it| &region.executions[*it])
+        }));
+        let failure = loss(cx, id, cause, detail, &largest_states);
+        let has_left = (worker.move_by.is_some() || cx.is_ending()) && hosted.is_empty();
         if !has_left {
             let silence = cx.now().saturating_sub(worker.heard);
             cx.count(Statistic::HeartbeatExpired((!hosted.is_empty()).then_some(silence)));
@@ -207,13 +235,22 @@ impl Scheduler {
             cause,
             time: failure.time,
             disowned: false,
+            is_shut_down: has_left,
+            largest_states,
             restarts,
         });
     }
 }
 
-fn loss(cx: &Context, id: &TaskManagerId, cause: LossCause, detail: &str) -> FailureRecord {
+fn loss(
+    cx: &Context,
+    id: &TaskManagerId,
+    cause: LossCause,
+    detail: &str,
+    largest_states: &str,
+) -> FailureRecord {
     let message = format!("Heartbeat of TaskManager with id {} timed out ({cause}): {detail}", id.name);
+    let message = if cause == LossCause::OomKilled { extended(&message, largest_states) } else { message };
     FailureRecord {
         cause: Some(cause),
         ..cx.failure(FailureReason::HeartbeatTimeout, Some(id.clone()), message)

@@ -165,6 +165,7 @@ impl Scheduler {
 
     /// Journals that a failed or cancelled attempt had committed everything, if it had, and closes it.
     fn end_attempt(&mut self, cx: &mut Context, id: RegionId, restart_at: Time) {
+        self.add_upstream_places(cx, id);
         let region = &mut self.regions[id as usize];
         if region.owes_commit(cx) && region.has_reported_commit(cx) {
             cx.journal.append(Entry::Retired { region: id, finished: false, moved: None });
@@ -250,5 +251,5 @@ pub(in crate::jobmanager::master) fn end_job(cx: &mut Context, state: JobState, 
         Retention::DeleteOnCancellation => state == JobState::Canceled,
         Retention::NoExternalizedCheckpoints => matches!(state, JobState::Canceled | JobState::Finished),
     };
-    cx.journal.append(Entry::Ended(Ending { state, error, discarded }));
+    cx.journal.append(Entry::Ended(Ending { state, error, discarded, time: Some(cx.wall_time()) }));
 }

@@ -1,5 +1,6 @@
 //! The scheduler: each region's attempt and its executions, from waiting for slots to done, through every failure.
 
+mod clues;
 mod commits;
 mod executions;
 mod failover;
@@ -15,6 +16,7 @@ use riffle_protocol::api::{Reconciliation, Records};
 use riffle_protocol::ids::{RegionId, TaskManagerId, VertexId};
 use riffle_protocol::state::JobState;
 
+pub(super) use self::clues::extended;
 use self::failover::LostWorker;
 pub(super) use self::lifecycle::end_job;
 use self::reconciliation::Reconciling;

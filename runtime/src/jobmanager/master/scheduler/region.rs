@@ -12,7 +12,7 @@ use crate::graph::Plan;
 use crate::jobmanager::journal::{CheckpointKind, CheckpointRecord, Placement};
 use crate::jobmanager::master::context::Context;
 use crate::jobmanager::sharing::SharedSlot;
-use crate::metrics::TaskSample;
+use crate::metrics::{Diagnosis, TaskSample};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::jobmanager::master) enum Phase {
@@ -67,6 +67,7 @@ pub(in crate::jobmanager::master) struct Execution {
     pub sample: TaskSample,
     pub activity: String,
     pub warnings: Vec<String>,
+    pub diagnosis: Box<Diagnosis>,
 }
 
 /// The part of an attempt that runs on one TaskManager.
@@ -209,6 +210,10 @@ impl Region {
         matches!(self.phase, Phase::Placed | Phase::Reconciling | Phase::Deployed)
     }
 
+    pub fn reads_source(&self, execution: &Execution) -> bool {
+        self.plan.vertex(execution.task.vertex).is_source
+    }
+
     pub fn is_down(&self) -> bool {
         !matches!(self.phase, Phase::Deployed | Phase::Retiring { .. } | Phase::Done)
     }
@@ -306,6 +311,7 @@ impl Execution {
             sample: TaskSample::default(),
             activity: String::new(),
             warnings: Vec::new(),
+            diagnosis: Box::default(),
         }
     }
 }

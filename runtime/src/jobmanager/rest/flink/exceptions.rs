@@ -6,6 +6,7 @@ use riffle_protocol::state::FailureReason;
 use serde_json::{Value, json};
 
 use super::{Parameters, Reply};
+use crate::graph::Vertex;
 use crate::jobmanager::journal::Incident;
 use crate::jobmanager::master::JobView;
 use crate::jobmanager::rest::{Api, millis};
@@ -41,7 +42,8 @@ fn restart(view: &JobView, Incident { failure, regions, .. }: &Incident) -> Valu
         entry["failureLabels"]["cause"] = cause.to_string().into();
     }
     if let Some((task, attempt)) = failure.execution {
-        entry["taskName"] = format!("{} - execution #{attempt}", view.plan.task_name(task)).into();
+        let (Vertex { label, parallelism, .. }, number) = (view.plan.vertex(task.vertex), task.subtask + 1);
+        entry["taskName"] = format!("{label} ({number}/{parallelism}) - execution #{attempt}").into();
     }
     if let Some(id) = &failure.task_manager {
         entry["taskManagerId"] = id.name.as_str().into();

@@ -109,7 +109,7 @@ fn describe_node(plan: &Plan, id: VertexId) -> Value {
     let vertex = plan.vertex(id);
     // Clients show this as HTML.
     let names: Vec<_> =
-        vertex.operators.iter().map(|operator| escape_html(&operator.name) + "<br/>").collect();
+        vertex.operators.iter().map(|operator| escape_html(&operator.label) + "<br/>").collect();
     let mut node = json!({
         "id": vertex.id(),
         "parallelism": vertex.parallelism,

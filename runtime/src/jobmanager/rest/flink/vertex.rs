@@ -82,7 +82,7 @@ fn identity(view: &JobView, id: VertexId) -> Value {
     let vertex = view.plan.vertex(id);
     json!({
         "id": vertex.id(),
-        "name": vertex.name,
+        "name": vertex.label,
         "parallelism": vertex.parallelism,
         "maxParallelism": view.max_parallelism,
     })

@@ -32,15 +32,23 @@ export function show(id, ...children) {
   patchChildren(document.getElementById(id), fill(document.createDocumentFragment(), {}, children));
 }
 
+/** A child with a `data-key` stays the same element wherever it moves. The others are matched in their order. */
 function patchChildren(old, wanted) {
-  const [olds, wanteds] = [[...old.childNodes], [...wanted.childNodes]];
-  olds.slice(wanteds.length).forEach((node) => node.remove());
-  wanteds.forEach((node, index) => (olds[index] ? patch(olds[index], node) : old.append(node)));
+  const keyOf = (node) => node.dataset?.key ?? node.nodeName;
+  const olds = Map.groupBy([...old.childNodes], keyOf);
+  const pairs = [...wanted.childNodes].map((node) => [olds.get(keyOf(node))?.shift(), node]);
+  [...olds.values()].flat().forEach((node) => node.remove());
+  let place = old.firstChild;
+  for (const [kept, node] of pairs) {
+    if (kept) patch(kept, node);
+    if (kept && kept === place) place = place.nextSibling;
+    else old.insertBefore(kept ?? node, place);
+  }
 }
 
 function patch(old, wanted) {
   if (old.isEqualNode(wanted)) return;
-  if (old.nodeName !== wanted.nodeName || old.nodeType === Node.TEXT_NODE) return old.replaceWith(wanted);
+  if (old.nodeType === Node.TEXT_NODE) return void (old.data = wanted.data);
   for (const name of old.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -50,8 +58,29 @@ function patch(old, wanted) {
   patchChildren(old, wanted);
 }
 
+/** An element that is moved loses the focus, and gets it back. If it is gone, its section takes over. */
+export function keepingFocus(draw) {
+  const focused = document.activeElement;
+  const section = focused.closest("section");
+  draw();
+  if (document.activeElement !== focused) (focused.isConnected ? focused : section)?.focus({ preventScroll: true });
+}
+
+/** Takes the eye and the keyboard to an element. */
+export function reveal(id) {
+  const element = document.getElementById(id);
+  element.scrollIntoView({ block: element.nodeName === "SECTION" ? "start" : "nearest" });
+  element.focus({ preventScroll: true });
+}
+
 /** The attribute that makes a click apply these changes to what the user has chosen. */
 export const choosing = (changes) => ({ "data-choose": JSON.stringify(changes) });
+
+/** The attributes that make a click list these tasks, and no filter that was set before hide them. */
+export const listing = (changes) => ({
+  ...choosing({ regions: null, vertex: null, subtask: null, search: "", ...changes }),
+  "data-reveal": "task-list",
+});
 
 export const badge = (state) => html("span.badge", { class: state }, state.replace("_", " "));
 
@@ -66,6 +95,6 @@ export function table(headings, rows) {
 
 /** A bar of the shares of time that a task is busy and backpressured. */
 export function loadBar({ busy, backpressure }) {
-  const part = (name, share) => html("i", { class: name, style: `width: ${Math.round(share * 100)}%` });
+  const part = (name, share) => html("i", { class: name, style: `width: ${Math.round(share * 100) || 0}%` });
   return html("span.load", {}, part("held", backpressure), part("busy", busy));
 }

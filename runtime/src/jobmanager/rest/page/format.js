@@ -5,13 +5,23 @@ const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const LAST_DATE = 8.64e15;
 
 export const integer = (value) => value.toLocaleString("en");
-export const rate = (perSecond) => COMPACT.format(perSecond < 0.05 ? 0 : perSecond);
-export const percent = (share) => `${Math.round(share * 100)}%`;
+// A figure that is not known is NaN.
+export const rate = (perSecond) => (isNaN(perSecond) ? "–" : COMPACT.format(perSecond < 0.05 ? 0 : perSecond));
+export const percent = (share) => (isNaN(share) ? "–" : `${Math.round(share * 100)}%`);
 export const count = (value, noun) => `${integer(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 export const sum = (items, figure) => items.reduce((total, item) => total + figure(item), 0);
 export const highest = (items, figure) => items.reduce((most, item) => Math.max(most, figure(item)), 0);
 export const lowest = (values) => (values.length ? values.reduce((a, b) => Math.min(a, b)) : null);
+
+/** For names, in which `tm-2` comes before `tm-10`. */
+export const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+
+/** A vertex's name, without the middle of a long chain. The graph has all of it. */
+export function chainEnds(name) {
+  const operators = name.split(" -> ");
+  return operators.length > 3 ? `${operators[0]} -> … -> ${operators.at(-1)}` : name;
+}
 
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));

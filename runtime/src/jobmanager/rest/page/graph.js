@@ -1,21 +1,53 @@
 // The job graph. CSS lays the vertices out in columns, and the edges are then drawn between where they ended up.
 
-import { choosing, html, loadBar, show, svg } from "./dom.js";
-import { bytes, count, highest, percent, rate, regionList, sum } from "./format.js";
+import { choosing, html, listing, loadBar, show } from "./dom.js";
+import { PORT_SPACING, drawEdges } from "./edges.js";
+import { chainEnds, count, highest, percent, rate, regionList, sum } from "./format.js";
 import { HIGH_BACKPRESSURE } from "./tasks.js";
 
 /** A vertex with more subtasks or regions than these draws them smaller, and without numbers. */
 const NUMBERED_SUBTASKS = 16;
 const NUMBERED_REGIONS = 8;
-const PORT_SPACING = 44;
+/** A task that is busy for more of the time holds the job up. */
+const SATURATED = 0.8;
+const ZOOM_STEP = 1.25;
 
 export function showGraph(job, chosen) {
   const { pipelines, routes } = layOut(job);
+  show("bottleneck", bottleneck(job));
   show(
     "graph",
     pipelines.map((columns) => pipeline(job, columns, chosen)),
   );
-  drawEdges(job, routes);
+  drawEdges(job, routes, applyZoom(chosen));
+}
+
+/** Returns the factor. */
+function applyZoom({ zoom, page }) {
+  const canvas = document.querySelector(".canvas");
+  const { style } = canvas.firstElementChild;
+  if (zoom === "fit") style.zoom = 1;
+  const factor = zoom === "fit" ? Math.floor((1000 * canvas.clientWidth) / canvas.scrollWidth) / 1000 : zoom;
+  style.zoom = factor;
+  const button = (text, label, zoom) => html("button", { "aria-label": label, ...choosing({ zoom, page }) }, text);
+  const step = (by) => Math.round(factor * by * 100) / 100;
+  show(
+    "zoom",
+    button("−", "Zoom out", step(1 / ZOOM_STEP)),
+    button(percent(factor), "Actual size", 1),
+    button("+", "Zoom in", step(ZOOM_STEP)),
+    button("Fit", "Fit the graph to the page", "fit"),
+  );
+  return factor;
+}
+
+/** Tasks before it are backpressured, and those after it idle. */
+function bottleneck({ tasks }) {
+  const task = tasks.reduce((most, task) => (task.busy > most.busy ? task : most));
+  if (!(task.busy > SATURATED)) return null;
+  const { vertex, subtask, vertexName, busy } = task;
+  const text = `Busiest: ${chainEnds(vertexName)}, subtask ${subtask}, ${percent(busy)} busy`;
+  return html("button.chip", listing({ vertex, subtask }), text);
 }
 
 /**
@@ -64,20 +96,12 @@ function layOut({ vertices, edges }) {
 function pipeline(job, columns, chosen) {
   const tasks = columns.flat().flatMap((stop) => job.vertices[stop.vertex]?.tasks ?? []);
   const regions = [...new Set(tasks.map((task) => task.region))].sort((a, b) => a - b);
-  const most = count(
-    highest(regions, (id) => job.regions[id].tasks),
-    "task",
-  );
-  const reach =
-    regions.length === 1
-      ? `a failure restarts its ${most}`
-      : `a failure restarts one of them: at most ${most}`;
   const stop = (it) =>
     it.vertex === undefined ? html("div.passage", { id: it.id }) : vertex(job, it, chosen);
   return html(
     "div.pipeline",
     {},
-    html("p", {}, html("strong", {}, regionList(regions)), ` · ${reach}`),
+    html("p", {}, html("strong", {}, regionList(regions)), ` · a failure restarts ${reach(job, regions)}`),
     html(
       "div.columns",
       {},
@@ -86,21 +110,31 @@ function pipeline(job, columns, chosen) {
   );
 }
 
-function vertex(job, { id, vertex }, chosen) {
+function reach(job, regions) {
+  if (job.restartsAll) return `all regions of the job: ${count(job.tasks.length, "task")}`;
+  const most = count(
+    highest(regions, (id) => job.regions[id].tasks),
+    "task",
+  );
+  return regions.length === 1 ? `its ${most}` : `one of them: at most ${most}`;
+}
+
+function vertex(job, { id, vertex, inputs }, chosen) {
   const { name, tasks } = job.vertices[vertex];
   const backpressure = highest(tasks, (task) => task.backpressure);
   const busy = highest(tasks, (task) => task.busy);
   const byRegion = [...Map.groupBy(tasks, (task) => task.region)];
   const isDense = tasks.length > NUMBERED_SUBTASKS || byRegion.length > NUMBERED_REGIONS;
   const isChosen = chosen.vertex === vertex;
+  const operators = name.split(/(?= -> )/).map((operator) => html("span", {}, operator));
   const figure = (label, value) => html("span", {}, html("b", {}, value), ` ${label}`);
   return html(
     "div.vertex",
-    { id, class: isChosen && "chosen" },
+    { id, class: isChosen && "chosen", style: `min-height: ${inputs.length * PORT_SPACING}px` },
     html(
       "div.head",
       {},
-      html("button.name", { title: name, ...choosing({ vertex: isChosen ? null : vertex }) }, name),
+      html("button.name", listing({ vertex }), operators),
       html("span.muted", { title: "Parallelism" }, `×${tasks.length}`),
     ),
     html(
@@ -128,100 +162,33 @@ function vertex(job, { id, vertex }, chosen) {
 
 function regionBox(job, region, tasks, chosen, isDense, isNumbered) {
   const { tasks: size, restarts, restartAt } = job.regions[region];
-  const isOnlyChoice = chosen.regions?.length === 1 && chosen.regions[0] === region;
-  const tone = ({ state, backpressure }) =>
-    restartAt ? "bad" : backpressure > HIGH_BACKPRESSURE ? "backpressured" : state;
-  const cell = (task) =>
-    html(
-      "i.cell",
+  const tone = ({ shownState, backpressure }) =>
+    restartAt ? "bad" : backpressure > HIGH_BACKPRESSURE ? "backpressured" : shownState;
+  const cell = (task) => {
+    const { vertex, subtask, shownState, attempt, busy } = task;
+    const isChosen = chosen.vertex === vertex && chosen.subtask === subtask;
+    const title = `Subtask ${subtask}, region ${region}: ${shownState}, attempt ${attempt}, ${percent(busy)} busy`;
+    return html(
+      "button.cell",
       {
-        class: tone(task),
-        title: `Subtask ${task.place}, region ${region}: ${task.state}, attempt ${task.attempt}`,
+        class: `${tone(task)}${isChosen ? " chosen" : ""}`,
+        style: `--busy: ${Math.round(busy * 10) * 10 || 0}%`,
+        title,
+        // Hundreds of stops would make the keyboard useless. The table of tasks has all that they lead to.
+        tabindex: -1,
+        ...listing({ vertex, subtask }),
       },
-      !isDense && task.subtask + 1,
+      !isDense && subtask,
     );
+  };
   return html(
-    "button.region",
+    "div.region",
     {
       class: chosen.regions && (chosen.regions.includes(region) ? "chosen" : "faded"),
       title: `Region ${region}: ${count(size, "task")}, ${count(restarts, "restart")}`,
-      // Hundreds of stops would make the keyboard useless. The table of tasks has the same buttons.
-      tabindex: !isNumbered && -1,
-      ...choosing({ regions: isOnlyChoice ? null : [region] }),
+      ...listing({ regions: [region] }),
     },
-    isNumbered && html("span", {}, `R${region}`),
+    isNumbered && html("button.id", {}, `R${region}`),
     tasks.map(cell),
-  );
-}
-
-function drawEdges({ edges }, routes) {
-  const origin = document.getElementById("graph").getBoundingClientRect();
-  const boxes = new Map(
-    routes.flat().map(({ id }) => [id, document.getElementById(id).getBoundingClientRect()]),
-  );
-  const hops = routes.map((route) =>
-    route.slice(1).map((to, index) => ({ from: route[index].id, to: to.id })),
-  );
-  // The edges on one side of a vertex spread along it, in the order of their other ends.
-  for (const [end, otherEnd, side] of [
-    ["from", "to", "right"],
-    ["to", "from", "left"],
-  ]) {
-    for (const [id, sharing] of Map.groupBy(hops.flat(), (hop) => hop[end])) {
-      const box = boxes.get(id);
-      const spacing = Math.min(PORT_SPACING, box.height / sharing.length);
-      sharing.sort((a, b) => boxes.get(a[otherEnd]).top - boxes.get(b[otherEnd]).top);
-      sharing.forEach((hop, index) => {
-        const offset = (index - (sharing.length - 1) / 2) * spacing;
-        hop[side] = { x: box[side] - origin.left, y: box.top + box.height / 2 + offset - origin.top };
-      });
-    }
-  }
-  show(
-    "edges",
-    edges.map((edge, index) => line(edge, hops[index])),
-  );
-  show(
-    "labels",
-    edges.map((edge, index) => label(edge, hops[index].at(-1))),
-  );
-}
-
-function line({ mergesRegions, kind }, hops) {
-  const curves = hops.map(({ right: start, left: end }) => {
-    const middle = (start.x + end.x) / 2;
-    return `${start.x},${start.y} C${middle},${start.y} ${middle},${end.y} ${end.x - 6},${end.y}`;
-  });
-  const tip = hops.at(-1).left;
-  return svg(
-    "g",
-    { class: edgeClass(mergesRegions, kind) },
-    svg("path", { d: `M${curves.join(" L")}` }),
-    svg("path", { class: "tip", d: `M${tip.x},${tip.y} l-9,-5 v10 z` }),
-  );
-}
-
-function edgeClass(mergesRegions, kind) {
-  return kind === "pipelined" ? mergesRegions && "merges" : "stored";
-}
-
-function edgeHint({ strategy, implied, mergesRegions, kind, unconsumed }) {
-  if (kind !== "pipelined") {
-    return `This edge goes through storage, and so cuts regions. ${bytes(unconsumed ?? 0)} wait for its consumer.`;
-  }
-  return implied && strategy === "REBALANCE"
-    ? "Unequal parallelism implies this rebalance. Equal parallelism or rescale() keeps regions small."
-    : mergesRegions && "This edge ties subtasks together, so that they restart together. A durable one would not.";
-}
-
-function label(edge, { right: start, left: end }) {
-  const { strategy, mergesRegions, kind } = edge;
-  const style = `left: ${(start.x + end.x) / 2 - 3}px; top: ${(start.y + end.y) / 2}px`;
-  const note = kind === "pipelined" ? mergesRegions && "merges regions" : kind;
-  return html(
-    "span.label",
-    { class: edgeClass(mergesRegions, kind), title: edgeHint(edge), style },
-    strategy,
-    note && html("small", {}, note),
   );
 }

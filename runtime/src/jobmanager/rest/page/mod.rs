@@ -2,11 +2,17 @@
 
 mod model;
 
-use axum::extract::State;
+use std::time::Duration;
+
+use axum::extract::{Query, State};
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use riffle_protocol::api::JobStatus;
+use riffle_protocol::state::JobState;
+use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::pollers::Poller;
 use super::{Api, Refusal};
@@ -14,6 +20,8 @@ use super::{Api, Refusal};
 /// Nothing comes from elsewhere, and the browser refuses to turn a string into markup or code.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'";
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 macro_rules! files {
     ($($kind:literal: $($name:literal)+;)+) => {
@@ -26,6 +34,7 @@ pub(super) fn routes() -> Router<Api> {
         "text/css": "style.css";
         "image/svg+xml": "icon.svg";
         "text/javascript": "main.js" "dom.js" "format.js" "summary.js" "graph.js" "tasks.js" "timeline.js" "tables.js";
+        "text/javascript": "address.js" "edges.js" "keys.js" "notices.js";
     };
     let mut routes = Router::new().route("/web/job.json", get(job));
     for (path, kind, content) in files.into_iter().chain([("/", "text/html", include_str!("index.html"))]) {
@@ -36,8 +45,27 @@ pub(super) fn routes() -> Router<Api> {
     routes
 }
 
-async fn job(State(api): State<Api>) -> Result<Response, Refusal> {
+#[derive(Deserialize)]
+struct Poll {
+    #[serde(default)]
+    tab: u32,
+    /// The state that the tab shows.
+    after: Option<JobState>,
+}
+
+/// The server sets the pace, because a browser slows the timers of a hidden tab, which would miss the job's end.
+async fn job(State(api): State<Api>, Query(poll): Query<Poll>) -> Result<Response, Refusal> {
+    let mut status = api.job_manager.status.clone();
+    _ = timeout(
+        POLL_INTERVAL,
+        status.wait_for(|status| poll.after.is_none_or(|it| has_ended_since(it, status))),
+    )
+    .await;
     let view = api.view().await?;
-    api.pollers.replied(Poller::Page, view.status.state.is_terminal());
-    Ok(Json(model::Job::new(&view, &api.job_manager.settings)).into_response())
+    api.pollers.replied(Poller::Page(poll.tab), view.status.state.is_terminal());
+    Ok(Json(model::Job::new(&view, &api.job_manager.settings, api.has_token)).into_response())
+}
+
+fn has_ended_since(shown: JobState, status: &JobStatus) -> bool {
+    status.state.is_terminal() && !shown.is_terminal()
 }

@@ -2,13 +2,14 @@
 
 use riffle_protocol::api::JobStatus;
 use riffle_protocol::config::Settings;
-use riffle_protocol::ids::{Attempt, RegionId};
+use riffle_protocol::ids::{Attempt, Epoch, RegionId};
 use riffle_protocol::state::ExecutionState;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::control::Time;
 use crate::graph::Edge;
-use crate::jobmanager::journal::{Incident, ReconciliationRecord};
+use crate::jobmanager::journal::{Incident, ReconciliationRecord, RequestRecord};
 use crate::jobmanager::master::{
     CheckpointAccount, CheckpointOutcome, JobView, RegionView, TaskManagerView, TaskView,
 };
@@ -20,7 +21,12 @@ use crate::metrics::StateSample;
 pub(super) struct Job<'a> {
     now: i64,
     status: &'a JobStatus,
-    state_since: i64,
+    end_time: Option<i64>,
+    /// Whether the job runs in this process alone, and otherwise how long its tasks go on without a JobManager.
+    is_local: bool,
+    grace_period: i64,
+    has_token: bool,
+    restarts_all: bool,
     flink_id: String,
     vertices: Vec<Vertex<'a>>,
     edges: Value,
@@ -29,6 +35,9 @@ pub(super) struct Job<'a> {
     incidents: Value,
     incidents_truncated: bool,
     reconciliations: Value,
+    takeovers: Value,
+    requests: Value,
+    request_waits_for: Option<&'a str>,
     checkpoints: Value,
     last_failed_checkpoint: Option<Value>,
     failed_checkpoints: u64,
@@ -50,6 +59,8 @@ struct Task<'a> {
     attempt: Attempt,
     state: ExecutionState,
     task_manager: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_silent: bool,
     activity: &'a str,
     /// Records a second, with what a source reads and what sinks take.
     input: f32,
@@ -64,7 +75,7 @@ struct Task<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(view: &'a JobView, settings: &Settings) -> Self {
+    pub fn new(view: &'a JobView, settings: &Settings, has_token: bool) -> Self {
         let vertices = view.plan.vertices.iter().zip(&view.tasks).map(|(vertex, tasks)| Vertex {
             name: &vertex.name,
             is_source: vertex.is_source,
@@ -83,15 +94,22 @@ impl<'a> Job<'a> {
         Self {
             now: millis(view.now),
             status: &view.status,
-            state_since: millis(view.state_since()),
+            end_time: view.end_time.map(millis),
+            is_local: view.is_local,
+            grace_period: millis(settings.job_manager_grace_period),
+            has_token,
+            restarts_all: view.plan.shape.restarts_all,
             flink_id: flink::job_id(&view.status.job_id),
             vertices: vertices.collect(),
             edges: view.plan.edges.iter().map(edge).collect(),
             regions: view.regions.iter().map(region).collect(),
             task_managers: view.task_managers.iter().map(task_manager).collect(),
-            incidents: view.timeline.incidents.iter().map(incident).collect(),
+            incidents: view.timeline.by_cause().iter().map(incident).collect(),
             incidents_truncated: view.timeline.truncated,
             reconciliations: view.timeline.reconciliations.iter().map(reconciliation).collect(),
+            takeovers: view.timeline.takeovers.iter().map(takeover).collect(),
+            requests: view.requests.iter().map(request).collect(),
+            request_waits_for: view.request_waits_for.as_deref(),
             checkpoints: view
                 .checkpoints
                 .recent
@@ -113,6 +131,7 @@ fn task(task: &TaskView) -> Task<'_> {
         attempt: task.attempt,
         state: task.state,
         task_manager: task.task_manager.as_deref(),
+        is_silent: task.is_silent,
         activity: &task.activity,
         input: (sample.records_in.per_second + sample.read.per_second) as f32,
         output: (sample.records_out.per_second + sample.written.per_second) as f32,
@@ -143,6 +162,7 @@ fn task_manager(task_manager: &TaskManagerView) -> Value {
         "name": task_manager.host.id.name,
         "address": task_manager.host.address,
         "lastHeartbeat": millis(task_manager.last_heartbeat),
+        "isSilent": task_manager.is_silent,
         "isLeaving": task_manager.is_leaving,
         "slots": task_manager.slots,
         "usedSlots": task_manager.used_slots.len(),
@@ -150,7 +170,7 @@ fn task_manager(task_manager: &TaskManagerView) -> Value {
     })
 }
 
-fn incident(Incident { failure, regions, is_of_earlier_layout }: &Incident) -> Value {
+fn incident(Incident { failure, regions, is_of_earlier_layout, repeats }: &Incident) -> Value {
     json!({
         "time": millis(failure.time),
         "reason": failure.reason,
@@ -159,6 +179,26 @@ fn incident(Incident { failure, regions, is_of_earlier_layout }: &Incident) -> V
         "message": failure.message,
         "regions": regions,
         "isOfEarlierLayout": is_of_earlier_layout,
+        "count": 1 + repeats.as_ref().map_or(0, |it| it.count),
+        "lastTime": millis(repeats.as_ref().map_or(failure.time, |it| it.last_time)),
+        "lastMessage": repeats.as_ref().map(|it| &it.last_message),
+    })
+}
+
+fn takeover((epoch, time): &(Epoch, Time)) -> Value {
+    json!({"epoch": epoch, "time": millis(*time)})
+}
+
+fn request(RequestRecord { id, savepoint, stop, time, answer, .. }: &RequestRecord) -> Value {
+    let outcome = answer.as_ref().map(|answer| &answer.outcome);
+    json!({
+        "id": id,
+        "isSavepoint": savepoint,
+        "isStop": stop,
+        "time": millis(*time),
+        "endTime": answer.as_ref().map(|answer| millis(answer.time)),
+        "path": outcome.and_then(|outcome| outcome.as_ref().ok()),
+        "error": outcome.and_then(|outcome| outcome.as_ref().err()),
     })
 }
 

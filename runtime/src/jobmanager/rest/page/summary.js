@@ -18,8 +18,10 @@ import { HIGH_BACKPRESSURE, lowestWatermark } from "./tasks.js";
 const RATES_SHOWN = 60;
 const rates = [];
 
+const readRate = (job) => sum(job.tasks, (task) => (job.vertices[task.vertex].isSource ? task.input : 0));
+
 export function noteRate(job) {
-  rates.push(sum(job.tasks, (task) => (job.vertices[task.vertex].isSource ? task.input : 0)));
+  rates.push(readRate(job));
   if (rates.length > RATES_SHOWN) rates.shift();
 }
 
@@ -27,8 +29,8 @@ export function showSummary(job, isAway) {
   const { status } = job;
   show(
     "heading",
-    html("h1", { title: status.jobName }, status.jobName),
-    badge(isAway && !job.hasEnded ? "UNKNOWN" : status.state),
+    html("h1", {}, status.jobName),
+    badge(job.shownState),
     html(
       "span.muted.facts",
       {},
@@ -36,13 +38,6 @@ export function showSummary(job, isAway) {
       html("code", {}, job.flinkId),
     ),
     html("span.link", {}, isAway ? "Disconnected" : "Live"),
-  );
-  const notice = (kind, name, message) =>
-    html("p.notice", { class: kind }, html("strong", {}, name), " ", message);
-  show(
-    "problems",
-    status.error && notice("bad", "The job has failed.", status.error),
-    status.problems.map(({ kind, message }) => notice("warn", kind, message)),
   );
   show(
     "summary",
@@ -57,21 +52,21 @@ function tile(name, value, note, { isTroubled, chart } = {}) {
     { class: isTroubled && "troubled" },
     html("h3", {}, name),
     figure,
-    html("p.muted", { title: note }, note),
+    html("p.muted", {}, note),
   );
 }
 
 function tasks(job) {
-  const { RUNNING: running = 0, FINISHED: finished = 0 } = job.status.executions;
+  const [running, finished] = ["RUNNING", "FINISHED"].map((state) => sum(job.tasks, (it) => it.shownState === state));
+  const known = job.shownState === "UNKNOWN" ? "–" : integer(running);
   const note = `${count(job.regions.length, "region")} · ${count(job.taskManagers.length, "TaskManager")}`;
   const isTroubled = !job.hasEnded && running + finished < job.tasks.length;
-  return tile("Tasks running", `${integer(running)} / ${integer(job.tasks.length)}`, note, { isTroubled });
+  return tile("Tasks running", `${known} / ${integer(job.tasks.length)}`, note, { isTroubled });
 }
 
 function restarts({ status, incidents, now }) {
-  const last = incidents.at(-1);
-  const note = last
-    ? `last ${age(now - last.time)} ago`
+  const note = incidents.length
+    ? `last ${age(now - highest(incidents, (it) => it.lastTime))} ago`
     : `none in ${age(now - Date.parse(status.startTime))}`;
   return tile("Region restarts", integer(status.restarts), note);
 }
@@ -86,7 +81,7 @@ function throughput(job) {
   );
   return tile(
     "Records read",
-    `${rate(rates.at(-1))}/s`,
+    `${rate(readRate(job))}/s`,
     `${rate(sum(job.tasks, (task) => task.written))}/s written`,
     { chart },
   );

@@ -1,12 +1,14 @@
 // Checkpoints, savepoints, keyed state and TaskManagers.
 
 import { badge, html, show, table, title } from "./dom.js";
-import { age, bytes, clock, duration, integer, percent, sum } from "./format.js";
+import { age, bytes, chainEnds, clock, compareNames, duration, integer, percent, sum } from "./format.js";
 
 const LISTED_WAITS = 3;
 
 const numberHeading = (name) => html("th.number", {}, name);
 const number = (text) => html("td.number", {}, text);
+
+export const kindOf = ({ isStop, isSavepoint }) => (isStop ? "stop" : isSavepoint ? "savepoint" : "requested checkpoint");
 
 export function showCheckpoints(job, chosen) {
   const { now, lastFailedCheckpoint: failed } = job;
@@ -17,7 +19,7 @@ export function showCheckpoints(job, chosen) {
   const row = (it) =>
     html(
       "tr",
-      { title: it.cause ?? undefined },
+      { title: it.cause ?? undefined, "data-key": it.id },
       html("td", {}, it.id),
       html("td", {}, `R${it.region}`),
       html("td", {}, badge(it.state)),
@@ -27,7 +29,9 @@ export function showCheckpoints(job, chosen) {
       number(bytes(it.bytes)),
     );
   const size = bytes(sum(job.regions, (region) => region.checkpointBytes));
-  const savepoint = job.status.snapshots.findLast((snapshot) => snapshot.path || snapshot.error);
+  const savepoint = job.requests.findLast((request) => request.path);
+  const failure = job.requests.findLast((request) => request.error && !(request.endTime < savepoint?.endTime));
+  const savepointLabel = job.shownState === "UNKNOWN" ? "Last savepoint that this page heard of" : "Last savepoint";
   const remark = (label, time, text) =>
     html("p.remark", {}, html("span.muted", {}, `${label}, ${clock(time, now)}: `), text);
   show(
@@ -41,9 +45,11 @@ export function showCheckpoints(job, chosen) {
       listed.map(row),
     ),
     html(
-      "div.remarks",
+      "div.remarks.scroll",
       {},
       !listed.length && html("p.empty", {}, "No recent checkpoint."),
+      savepoint && remark(savepointLabel, savepoint.endTime, savepoint.path),
+      job.request && remark(`A ${kindOf(job.request)} is under way`, job.request.time, `waits for ${job.requestWaitsFor}`),
       ...listed
         .filter((it) => it.state === "IN_PROGRESS" && job.regions[it.region].checkpointWaitsFor)
         .slice(0, LISTED_WAITS)
@@ -56,12 +62,7 @@ export function showCheckpoints(job, chosen) {
           failed.time + failed.duration,
           failed.cause,
         ),
-      savepoint &&
-        remark(
-          savepoint.path ? "Last savepoint" : "A snapshot failed",
-          Date.parse(savepoint.resultTime),
-          savepoint.path ?? savepoint.error,
-        ),
+      failure && remark(`A ${kindOf(failure)} failed`, failure.endTime, failure.error),
     ),
   );
 }
@@ -73,7 +74,7 @@ export function showKeyedState({ vertices }) {
     return html(
       "tr",
       {},
-      html("td", { title: name }, name),
+      html("td.words", {}, chainEnds(name)),
       number(integer(total("entries"))),
       number(bytes(total("memory"))),
       number(bytes(total("disk"))),
@@ -85,13 +86,15 @@ export function showKeyedState({ vertices }) {
   show("keyed-state", ...(rows.length ? [title("Keyed state", "over all subtasks"), table(headings, rows)] : []));
 }
 
-export function showTaskManagers({ taskManagers, status, now }) {
+export function showTaskManagers({ taskManagers, status, now, shownState }) {
+  const state = ({ isSilent, isLeaving }) =>
+    shownState === "UNKNOWN" ? shownState : isSilent ? "SILENT" : isLeaving ? "TERMINATING" : "REGISTERED";
   const registered = (it) =>
     html(
       "tr",
       {},
-      html("td", {}, it.name),
-      html("td", {}, badge(it.isLeaving ? "TERMINATING" : "REGISTERED")),
+      html("td.words", {}, it.name),
+      html("td", {}, badge(state(it))),
       html("td", {}, it.address),
       number(`${it.usedSlots} / ${it.slots}`),
       number(it.tasks),
@@ -99,18 +102,18 @@ export function showTaskManagers({ taskManagers, status, now }) {
     );
   const absent = ({ id, lost }) => {
     const note = lost
-      ? `${lost.cause}, ${age(now - Date.parse(lost.time))} ago`
+      ? `${lost.shutDown ? "" : `${lost.cause}, `}${age(now - Date.parse(lost.time))} ago`
       : "has yet to register with this JobManager";
     return html(
       "tr",
       {},
-      html("td", {}, id.name),
-      html("td", {}, badge(lost ? "LOST" : "EXPECTED")),
+      html("td.words", {}, id.name),
+      html("td", {}, badge(lost ? (lost.shutDown ? "SHUT_DOWN" : "LOST") : "EXPECTED")),
       html("td.muted", { colspan: 4 }, note),
     );
   };
   const rows = [
-    ...taskManagers.map(registered),
+    ...taskManagers.toSorted((a, b) => compareNames(a.name, b.name)).map(registered),
     ...status.taskManagers
       .filter((it) => !it.registered)
       .reverse()

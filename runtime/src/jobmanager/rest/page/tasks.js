@@ -1,19 +1,30 @@
 // The table of tasks: filtered, sorted, and a page at a time.
 
 import { badge, choosing, html, loadBar, show, table } from "./dom.js";
-import { duration, integer, lowest, percent, rate, regionList, watermark, watermarkLag } from "./format.js";
+import {
+  chainEnds,
+  compareNames,
+  duration,
+  integer,
+  lowest,
+  percent,
+  rate,
+  regionList,
+  watermark,
+  watermarkLag,
+} from "./format.js";
 
 /** As in Flink, which calls a task's backpressure high above this share of the time. */
 export const HIGH_BACKPRESSURE = 0.5;
 const PAGE_ROWS = 25;
 
-const isHealthy = (task) => task.state === "RUNNING" || task.state === "FINISHED";
+const isHealthy = (task) => task.shownState === "RUNNING" || task.shownState === "FINISHED";
 
 /** Each with the value that it sorts by. */
 const COLUMNS = [
   { name: "Task", value: (task) => task.vertex },
   { name: "Region", value: (task) => task.region },
-  { name: "State", value: (task) => task.state },
+  { name: "State", value: (task) => task.shownState },
   { name: "Attempt", value: (task) => task.attempt, isNumber: true },
   { name: "TaskManager", value: (task) => task.taskManager ?? "" },
   { name: "In/s", value: (task) => task.input, isNumber: true },
@@ -27,12 +38,14 @@ export const lowestWatermark = (tasks) =>
   lowest(tasks.map((task) => task.watermark).filter((time) => time !== null));
 
 export function showTasks(job, chosen) {
-  const chip = (text, changes) =>
-    html("button.chip", { title: "Remove this filter", ...choosing(changes) }, html("span", {}, text), "×");
+  const chip = (key, text, changes) =>
+    html("button.chip", { title: "Remove this filter", "data-key": key, ...choosing(changes) }, text, " ×");
+  const { regions, vertex, subtask } = chosen;
   show(
     "selection",
-    chosen.regions && chip(regionList(chosen.regions), { regions: null }),
-    chosen.vertex !== null && chip(job.vertices[chosen.vertex].name, { vertex: null }),
+    regions && chip("regions", regionList(regions), { regions: null }),
+    vertex !== null && chip("vertex", chainEnds(job.vertices[vertex].name), { vertex: null, subtask: null }),
+    subtask !== null && chip("subtask", `subtask ${subtask}`, { subtask: null }),
   );
   const tasks = sorted(matching(job.tasks, chosen), chosen);
   const page = Math.max(0, Math.min(chosen.page, Math.ceil(tasks.length / PAGE_ROWS) - 1));
@@ -48,22 +61,21 @@ export function showTasks(job, chosen) {
   );
 }
 
-function matching(tasks, { regions, vertex, search }) {
+function matching(tasks, { regions, vertex, subtask, search }) {
   const [inRegions, words] = [regions && new Set(regions), search.toLowerCase().split(/\s+/)];
   const isFound = (task) => {
-    const text = `${task.vertexName} ${task.place} ${task.state} ${task.taskManager ?? ""}`.toLowerCase();
-    return words.every((word) => text.includes(word));
+    const text = `${task.vertexName} subtask ${task.subtask} ${task.shownState} ${task.taskManager ?? ""}`;
+    return words.every((word) => text.toLowerCase().includes(word));
   };
-  return tasks.filter(
-    (task) =>
-      (inRegions?.has(task.region) ?? true) && (vertex ?? task.vertex) === task.vertex && isFound(task),
-  );
+  const isChosen = (task) => (vertex ?? task.vertex) === task.vertex && (subtask ?? task.subtask) === task.subtask;
+  return tasks.filter((task) => (inRegions?.has(task.region) ?? true) && isChosen(task) && isFound(task));
 }
 
 /** Unless a column is chosen, troubled tasks come first. */
 function sorted(tasks, { sort, descending }) {
   const value = COLUMNS.find((column) => column.name === sort)?.value ?? isHealthy;
-  const order = (a, b) => (value(a) > value(b)) - (value(a) < value(b));
+  const compare = (a, b) => (typeof a === "string" ? compareNames(a, b) : (a > b) - (a < b));
+  const order = (a, b) => compare(value(a), value(b));
   return tasks.sort((a, b) => (descending ? order(b, a) : order(a, b)));
 }
 
@@ -79,50 +91,39 @@ function heading({ name, isNumber }, { sort, descending }) {
 
 function row({ regions, now }, task) {
   const { restartAt } = regions[task.region];
-  const doing = restartAt ? `restarts in ${duration(restartAt - now)}` : !isHealthy(task) && task.activity;
+  const note = task.isSilent ? `was ${task.state}` : !isHealthy(task) && task.activity;
+  const doing = restartAt ? `restarts in ${duration(restartAt - now)}` : note;
   const lag = watermarkLag(task.watermark, now);
+  const [input, output, backpressure, busy] = ["input", "output", "backpressure", "busy"].map((figure) =>
+    task.shownState === "RUNNING" ? task[figure] : NaN,
+  );
+  const share = (value, bar) => html("td.number", {}, loadBar(bar), html("span.share", {}, percent(value)));
   return html(
     "tr",
-    {},
-    html(
-      "td.task",
-      {},
-      html(
-        "div",
-        {},
-        html("span", { title: task.vertexName }, task.vertexName),
-        html("span.muted", {}, task.place),
-      ),
-    ),
+    { "data-key": `${task.vertex}/${task.subtask}` },
+    html("td.task.words", {}, chainEnds(task.vertexName), " ", html("span.muted", {}, `subtask ${task.subtask}`)),
     html("td", {}, html("button.chip", choosing({ regions: [task.region] }), `R${task.region}`)),
-    html("td", { title: task.activity }, badge(task.state), doing && html("span.muted", {}, " ", doing)),
+    html("td.words", { title: task.activity }, badge(task.shownState), doing && html("span.muted", {}, " ", doing)),
     html("td.number", {}, task.attempt),
-    html("td", { title: task.taskManager ?? "" }, task.taskManager ?? "–"),
-    html("td.number", {}, rate(task.input)),
-    html("td.number", {}, rate(task.output)),
-    html(
-      "td.number",
-      {},
-      loadBar({ backpressure: task.backpressure, busy: 0 }),
-      html("span.share", {}, percent(task.backpressure)),
-    ),
-    html(
-      "td.number",
-      {},
-      loadBar({ backpressure: 0, busy: task.busy }),
-      html("span.share", {}, percent(task.busy)),
-    ),
+    html("td.words", {}, task.taskManager ?? "–"),
+    html("td.number", {}, rate(input)),
+    html("td.number", {}, rate(output)),
+    share(backpressure, { backpressure, busy: 0 }),
+    share(busy, { backpressure: 0, busy }),
     html("td", {}, watermark(task.watermark, now), lag && html("span.muted", {}, ` ${lag} behind`)),
   );
 }
 
 function pager(page, total) {
   const [first, last] = [page * PAGE_ROWS + 1, Math.min((page + 1) * PAGE_ROWS, total)];
+  // A disabled button would drop the keyboard's focus.
+  const button = (text, to, isOff) =>
+    html("button", { "aria-disabled": isOff && "true", ...choosing({ page: isOff ? page : to }) }, text);
   return html(
     "div.pager",
     {},
     html("span.muted", {}, `${integer(first)}–${integer(last)} of ${integer(total)}`),
-    html("button", { disabled: page === 0, ...choosing({ page: page - 1 }) }, "Previous"),
-    html("button", { disabled: last === total, ...choosing({ page: page + 1 }) }, "Next"),
+    button("Previous", page - 1, page === 0),
+    button("Next", page + 1, last === total),
   );
 }

@@ -1,7 +1,8 @@
 // What restarted, why, and what else went with it; and each change of JobManager.
 
-import { choosing, html, show, title } from "./dom.js";
+import { html, listing, show, title } from "./dom.js";
 import { age, clock, count, duration, integer, regionList, sum } from "./format.js";
+import { kindOf } from "./tables.js";
 
 const REASONS = {
   TaskFailure: "A task failed",
@@ -22,12 +23,14 @@ const ENDINGS = {
 export function showTimeline(job) {
   const { status, now } = job;
   const start = {
+    id: "start",
     time: Date.parse(status.startTime),
     kind: "neutral",
     name: `Revision ${status.revision} started`,
   };
   const end = {
-    time: job.stateSince,
+    id: "end",
+    time: job.endTime,
     kind: status.error ? "bad" : "neutral",
     name: ENDINGS[status.state],
     message: status.error,
@@ -35,7 +38,8 @@ export function showTimeline(job) {
   const events = [
     start,
     ...job.incidents.map((incident) => failover(job, incident)),
-    ...passes(job).map(reconciliation),
+    ...takeovers(job).map(takeover),
+    ...job.requests.filter((it) => it.isStop || it.error).map((it) => request(job, it)),
     ...(status.scaling.lastRescale ? [rescale(status.scaling)] : []),
     ...(job.hasEnded ? [end] : []),
   ].sort((a, b) => a.time - b.time);
@@ -43,7 +47,7 @@ export function showTimeline(job) {
     "timeline",
     title(
       "Failovers and reconciliations",
-      job.incidentsTruncated && `the latest ${job.incidents.length} failovers`,
+      job.incidentsTruncated && "the first cause, and the latest",
     ),
     axis(events, now),
     html(
@@ -54,12 +58,29 @@ export function showTimeline(job) {
   );
 }
 
-function failover(job, { time, reason, cause, message, regions, isOfEarlierLayout }) {
+function failover(job, incident) {
+  const { time, lastTime, reason, cause, message, lastMessage, regions, isOfEarlierLayout } = incident;
   const effect = isOfEarlierLayout
     ? `Restarted ${count(regions.length, "region")} of the job as it was before a rescale`
     : restarted(job, regions);
-  const kind = reason === "PlannedMove" ? "planned" : "bad";
-  return { time, kind, name: REASONS[reason] ?? reason, tag: cause ?? reason, effect, message };
+  const repeats = incident.count > 1 && `${integer(incident.count)} times since ${clock(time, job.now)}`;
+  return {
+    id: `${time}-${regions[0]}`,
+    time: lastTime,
+    kind: reason === "PlannedMove" ? "planned" : "bad",
+    name: REASONS[reason] ?? reason,
+    tag: cause ?? reason,
+    repeats,
+    effect,
+    message,
+    lastMessage: lastMessage !== message && lastMessage,
+  };
+}
+
+function request(job, { id, time, endTime, path, error, ...kind }) {
+  const name = `A ${kindOf(kind)} ${error ? "failed" : endTime ? "was completed" : "is under way"}`;
+  const effect = !endTime && id === job.request?.id && `It waits for ${job.requestWaitsFor}`;
+  return { id: `request-${id}`, time: endTime ?? time, kind: error ? "bad" : "planned", name, effect, message: error ?? path };
 }
 
 function restarted(job, regions) {
@@ -68,7 +89,7 @@ function restarted(job, regions) {
     `Restarted ${integer(tasks)} of ${count(job.tasks.length, "task")}, in `,
     html(
       "button.chip",
-      { title: "Show these in the graph and the tables", ...choosing({ regions }) },
+      { title: "Show these in the graph and the tables", ...listing({ regions }) },
       regionList(regions),
     ),
   ];
@@ -76,6 +97,7 @@ function restarted(job, regions) {
 
 function rescale({ lastRescale, slotsUsed, rescales }) {
   return {
+    id: "rescale",
     time: Date.parse(lastRescale.time),
     kind: "planned",
     name: `Rescaled from ${integer(lastRescale.fromSlots)} to ${count(slotsUsed, "slot")}`,
@@ -83,8 +105,8 @@ function rescale({ lastRescale, slotsUsed, rescales }) {
   };
 }
 
-/** The journal has those that are complete, and the status has this JobManager's from its start. */
-function passes({ reconciliations, status }) {
+/** Each with its pass through RECONCILING, if it had one. The status has this JobManager's from its start. */
+function takeovers({ takeovers, reconciliations, status }) {
   const { epoch, reconciliation: own } = status;
   const current = own && {
     ...own,
@@ -92,21 +114,28 @@ function passes({ reconciliations, status }) {
     time: Date.parse(own.startTime),
     endTime: own.endTime && Date.parse(own.endTime),
   };
-  return [...reconciliations.filter((pass) => pass.epoch !== epoch), ...(current ? [current] : [])];
+  const all = [...takeovers, ...reconciliations, ...(current ? [current] : [])];
+  return [...new Map(all.map((it) => [it.epoch, it])).values()];
 }
 
-function reconciliation({ epoch, time, endTime, adoptedRegions, restartedRegions }) {
+function takeover({ epoch, time, endTime, adoptedRegions, restartedRegions }) {
   const progress = endTime
     ? `Reconciled in ${duration(endTime - time)}`
     : "Waiting for TaskManagers to report. So far";
-  const effect = `${progress}: ${count(adoptedRegions, "region")} adopted as running, ${integer(restartedRegions)} restarted`;
-  return { time, kind: "takeover", name: "A new JobManager took over", tag: `epoch ${epoch}`, effect };
+  const effect =
+    adoptedRegions === undefined
+      ? "It has adopted no region"
+      : `${progress}: ${count(adoptedRegions, "region")} adopted as running, ${integer(restartedRegions)} restarted`;
+  return { id: `epoch-${epoch}`, time, kind: "takeover", name: "A new JobManager took over", tag: `epoch ${epoch}`, effect };
 }
 
 function axis(events, now) {
   const first = events[0].time;
-  const mark = ({ time, kind, name }) =>
-    html("i.mark", {
+  const mark = ({ id, time, kind, name }) =>
+    html("button.mark", {
+      "data-key": id,
+      "data-reveal": `event-${id}`,
+      tabindex: -1,
       class: kind,
       title: `${clock(time, now)} ${name}`,
       style: `left: ${((100 * (time - first)) / (now - first || 1)).toFixed(1)}%`,
@@ -120,10 +149,10 @@ function axis(events, now) {
   );
 }
 
-function entry({ time, kind, name, tag, effect, message }, now) {
+function entry({ id, time, kind, name, tag, repeats, effect, message, lastMessage }, now) {
   return html(
     "li",
-    {},
+    { id: `event-${id}`, "data-key": id, tabindex: -1 },
     html("i.mark", { class: kind }),
     html(
       "div",
@@ -133,10 +162,12 @@ function entry({ time, kind, name, tag, effect, message }, now) {
         {},
         html("strong", {}, name),
         tag && html("code", {}, tag),
+        repeats && html("span.badge.warn", {}, repeats),
         html("time.muted", {}, `${clock(time, now)} · ${age(now - time)} ago`),
       ),
       effect && html("p", {}, effect),
       message && html("pre", {}, message),
+      lastMessage && html("pre", {}, html("span.muted", {}, "The latest: "), lastMessage),
     ),
   );
 }
