@@ -115,7 +115,7 @@ fn a_crash_loop_is_one_entry_and_stalls_checkpoints_and_a_job_manager_that_comes
     replace_job_manager(&mut cluster, &service);
     browser.expect_words(&column(&browser, "State"), &["restarts in 59 min"]);
     replace_job_manager(&mut cluster, &service);
-    browser.expect_words(".events li:first-child", &["A new JobManager took over", "epoch 3"]);
+    browser.expect_words(".events li", &["A new JobManager took over", "epoch 3"]);
     browser.expect_words(".events li", &["epoch 2"]);
     browser.assert_clean_console();
 

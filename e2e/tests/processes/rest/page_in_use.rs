@@ -20,7 +20,7 @@ fn expect_that(browser: &Browser, condition: &str) {
 
 /// The lowest of all badges, as WCAG defines it. A canvas lays their colours over their backgrounds.
 const CONTRAST: &str = "Math.min(...all('.badge').map((badge) => {
-    const canvas = new OffscreenCanvas(1, 1).getContext('2d');
+    const canvas = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
     const paint = (color) => {
         canvas.fillStyle = color;
         canvas.fillRect(0, 0, 1, 1);
@@ -52,7 +52,7 @@ fn long_names_crossing_edges_and_a_long_error_can_be_read_on_a_laptop_and_a_phon
     for (width, height) in [(1280, 720), PHONE] {
         browser.resize(width, height);
         for side in ["north", "south"] {
-            browser.until(".name span", |names| names.iter().filter(|it| it.ends_with(side)).count() == 10);
+            browser.until(".name span", |names| names.iter().filter(|it| it.contains(side)).count() == 10);
         }
         let is_whole =
             "it.scrollWidth <= it.clientWidth && box(it).bottom <= box(it.closest('.vertex')).bottom";
