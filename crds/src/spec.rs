@@ -130,7 +130,7 @@ pub struct NetworkPolicySpec {
 }
 
 /// The job's arguments, parallelism and state.
-#[derive(KubeSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct JobSpec {
@@ -170,8 +170,7 @@ pub struct JobSpec {
     /// How long a FAILED job keeps its pods, and with them its logs and its web page. Unset, it is an hour; `0s`
     /// releases them at once. So does `state: suspended`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 32))]
-    #[x_kube(validation = duration_rule())]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [duration_rule()]))]
     pub keep_failed_pods: Option<String>,
 }
 

@@ -164,7 +164,11 @@ impl EngineReader for SequenceReader {
     fn place(&mut self, read: LastRead<'_>) -> Option<String> {
         let count: usize = read.splits.iter().map(|(_, count)| count).sum();
         let last = self.splits.iter().filter_map(|split| split.next.checked_sub(self.stride)).max()?;
-        Some(format!("its {count} numbers up to {last}"))
+        Some(if count == 1 {
+            format!("its number {last}")
+        } else {
+            format!("its {count} numbers up to {last}")
+        })
     }
 
     fn share(&self) -> f64 {
