@@ -7,11 +7,11 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 steps() {
-  local target start outcome failed=0
+  local target outcome failed=0 TIMEFORMAT='%0R s, with %0U + %0S s of CPU time'
   for target in $1; do
-    start=$SECONDS outcome=passed
-    make --no-print-directory "$target" SET_UP= >"$work/$target.log" 2>&1 || outcome=FAILED failed=1
-    printf '%-16s %s after %4d s\n' "$target" "$outcome" $((SECONDS - start)) | tee -a "$work/times" >>"$work/$target.log"
+    outcome=passed
+    { time make --no-print-directory "$target" SET_UP= >"$work/$target.log" 2>&1; } 2>"$work/$target.time" || outcome=FAILED failed=1
+    printf '%-16s %s after %s\n' "$target" "$outcome" "$(<"$work/$target.time")" | tee -a "$work/times" >>"$work/$target.log"
     flock "$work" cat "$work/$target.log"
   done
   return "$failed"

@@ -9,7 +9,8 @@ CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/riffle
 TOOLS=${K8S_TOOLS:-$CACHE/k8s-tools}
 S=${K8S_STATE:-$CACHE/k8s-state} # not under /run, /var/lib or /var/log: nodes hide those
 NODES=(node1 node2)
-DEFAULT_VOLUMES=80
+# Each job takes one, and none is used again.
+DEFAULT_VOLUMES=160
 CP=10.200.0.1 SERVICES=10.96.0.0/16
 export PATH=$TOOLS/bin:$PATH KUBECONFIG=$S/admin.conf KUBECACHEDIR=$S/cache
 # All of Kubernetes is written in Go, and CPU time is scarcer here than memory.

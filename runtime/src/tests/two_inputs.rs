@@ -90,8 +90,11 @@ impl KeyedCoProcessFunction for Balance {
     }
 
     fn on_timer(&mut self, timer: Timer, ctx: &mut KeyedContext<u8, String>) -> Result<()> {
-        let changes = self.0.entries(ctx).into_iter().filter(|&(time, _)| time <= timer.timestamp);
-        ctx.collect(format!("balance {} {}", ctx.key(), changes.map(|(_, change)| change).sum::<i64>()))
+        // One entry stands for all that are due, or each timer would read the key's whole past.
+        let due = self.0.entries(ctx).into_iter().filter(|&(time, _)| time <= timer.timestamp);
+        let balance = due.filter_map(|(time, _)| self.0.remove(ctx, &time)).sum();
+        self.0.put(ctx, timer.timestamp, balance);
+        ctx.collect(format!("balance {} {balance}", ctx.key()))
     }
 }
 

@@ -161,7 +161,8 @@ fn the_replies_follow_the_job_and_its_exceptions_outlive_the_job_manager() {
             false,
         ])
     );
-    assert!(text(&history["entries"][1]["stacktrace"]).ends_with(HOSTILE));
+    let (cause, trace) = text(&history["entries"][1]["stacktrace"]).split_once(" | ").unwrap();
+    assert!(cause.ends_with(HOSTILE) && trace.starts_with("uid `"), "{cause} | {trace}");
     let newest = get(&cluster, &format!("{job}/exceptions?maxExceptions=1"));
     assert_eq!(newest["exceptionHistory"], json!({"entries": [history["entries"][0]], "truncated": true}));
     cluster.finish();
