@@ -50,6 +50,17 @@ fn a_killed_task_manager_is_found_by_its_closed_port_and_a_later_report_amends_t
 }
 
 #[test]
+fn many_task_managers_tell_each_other_where_the_tasks_run_also_after_a_loss() {
+    let mut cluster = Cluster::new(Job::Keyed, 33);
+    let before = cluster.set("execution.checkpointing.interval=1s").start(34).until_checkpointing();
+    // The first host is the one that the JobManager tells.
+    cluster.host_of(&before, 0).kill();
+    cluster.until("the region restarts", |status| status.restarts > 0);
+    assert_eq!(restart_counts(&cluster.until_checkpointing()), [1]);
+    cluster.finish_in(33);
+}
+
+#[test]
 fn a_frozen_task_manager_is_found_by_the_clock_and_does_no_harm_when_it_wakes() {
     for (job, expected) in [(Job::Sequence, vec![1, 0]), (Job::Keyed, vec![1])] {
         let mut cluster = Cluster::new(job, 2);

@@ -13,4 +13,6 @@ pub(crate) struct Peers {
     pub hosts: Vec<Host>,
     /// Indexes into `hosts`.
     pub host_of: BTreeMap<TaskId, u32>,
+    /// If it is set the lists are empty, and this TaskManager has them or will.
+    pub held_by: Option<Host>,
 }

@@ -15,7 +15,7 @@ use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use super::{Command, Link, Report};
 
 /// Rises with every change to the messages, or to the frames between TaskManagers.
-pub(crate) const PROTOCOL_VERSION: u32 = 4;
+pub(crate) const PROTOCOL_VERSION: u32 = 5;
 /// All that a stranger can make this process buffer.
 const MAX_GREETING_BYTES: usize = 8 << 10;
 /// A deployment carries the inline state of all its tasks.

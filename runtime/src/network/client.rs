@@ -14,9 +14,10 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::channel::Channel;
 use super::frame::{self, FrameReader, FrameWriter, Hello, Reply, Request, Route};
+use super::peer_lists::ListId;
 use super::registry::Entry;
 use super::{ChannelId, Credit, Endpoint, Message, Node, Payload};
-use crate::control::{PROTOCOL_VERSION, Transport};
+use crate::control::{PROTOCOL_VERSION, Peers, Transport};
 use crate::formats::Host;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,6 +25,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const INTRODUCTIONS: u32 = 5;
 /// How long a connection that is needed no more waits for the peer to close it.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
+const UNASKED: &str = "it sent what was not asked for";
 
 /// Each attempt connects anew, so none inherits a connection that a partition left half dead.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,8 +54,7 @@ struct Routes {
 
 impl Connection {
     pub fn open(node: &Node, host: &Host, runtime: &Handle) -> Self {
-        let token = node.token.as_ref().map_or("", |token| token.expose()).to_owned();
-        let hello = Hello { protocol: PROTOCOL_VERSION, token, from: node.id.clone(), to: host.id.clone() };
+        let hello = hello(node, host);
         let (requests, outgoing) = mpsc::unbounded_channel();
         let (in_use, released) = oneshot::channel();
         let routes = Arc::<Mutex<Routes>>::default();
@@ -83,6 +84,21 @@ impl Connection {
     }
 }
 
+fn hello(node: &Node, host: &Host) -> Hello {
+    let token = node.token.as_ref().map_or("", |token| token.expose()).to_owned();
+    Hello { protocol: PROTOCOL_VERSION, token, from: node.id.clone(), to: host.id.clone() }
+}
+
+/// Waits until `holder` has the list.
+pub(super) async fn ask_for_peers(node: &Node, holder: &Host, id: ListId) -> io::Result<Peers> {
+    let (mut reader, mut writer) = connect(&holder.address, &node.transport, &hello(node, holder)).await?;
+    writer.write_now(&Request::Peers(id)).await?;
+    match reader.read().await? {
+        (Reply::Peers, list) => postcard::from_bytes(&list).map_err(io::Error::other),
+        _ => Err(io::Error::other(UNASKED)),
+    }
+}
+
 async fn run(
     address: &str,
     transport: &Transport,
@@ -90,16 +106,24 @@ async fn run(
     outgoing: mpsc::UnboundedReceiver<(Request, Bytes)>,
     routes: &Mutex<Routes>,
 ) -> io::Result<()> {
-    let mut tries = 1;
-    let (reader, writer) = loop {
-        match introduce(address, transport, hello).await {
-            Err(error) if is_turned_away(&error) && tries < INTRODUCTIONS => tries += 1,
-            halves => break halves?,
-        }
-    };
+    let (reader, writer) = connect(address, transport, hello).await?;
     // Reading goes on after the last request. Closing with unread data would reset the connection, and the peer
     // might lose the requests that tell it that nothing is wrong.
     tokio::try_join!(writer.write_all(outgoing), deliver(reader, routes)).map(drop)
+}
+
+async fn connect(
+    address: &str,
+    transport: &Transport,
+    hello: &Hello,
+) -> io::Result<(FrameReader, FrameWriter)> {
+    let mut tries = 1;
+    loop {
+        match introduce(address, transport, hello).await {
+            Err(error) if is_turned_away(&error) && tries < INTRODUCTIONS => tries += 1,
+            halves => return halves,
+        }
+    }
 }
 
 async fn introduce(
@@ -127,7 +151,7 @@ async fn deliver(mut reader: FrameReader, routes: &Mutex<Routes>) -> io::Result<
             (Reply::Data(route), batch) => (route, Message::Data(Payload::Encoded(batch))),
             (Reply::Barrier(route, checkpoint), _) => (route, Message::Barrier(checkpoint)),
             (Reply::EndOfData(route), _) => (route, Message::EndOfData),
-            (Reply::Welcome | Reply::Refused(_), _) => return Err(io::Error::other("it answered twice")),
+            (Reply::Welcome | Reply::Refused(_) | Reply::Peers, _) => return Err(io::Error::other(UNASKED)),
         };
         if let Some(channel) = routes.lock().open.get(&route) {
             channel.push(message);

@@ -13,6 +13,7 @@ use tokio::io::{AsyncWriteExt, BufWriter, ReadHalf, WriteHalf};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
+use super::peer_lists::ListId;
 use super::{ChannelId, Credit};
 
 /// The largest encoded batch.
@@ -43,6 +44,8 @@ pub(super) enum Request {
     Release(Route, Credit),
     /// The consumer has ended. Without this, the end of the connection fails the producer.
     Close(Route),
+    /// Where an attempt's tasks run. It has a connection to itself.
+    Peers(ListId),
 }
 
 /// From the producer's process.
@@ -53,6 +56,7 @@ pub(super) enum Reply {
     Data(Route),
     Barrier(Route, CheckpointId),
     EndOfData(Route),
+    Peers,
 }
 
 pub(super) fn split(stream: Stream, max_frame_bytes: usize) -> (FrameReader, FrameWriter) {

@@ -7,6 +7,7 @@
 mod channel;
 mod client;
 mod frame;
+mod peer_lists;
 mod registry;
 mod server;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use crate::formats::Host;
 
 pub(crate) use channel::{ChannelId, Credit, Endpoint, Message, Payload, Receiver, Sender};
 pub(crate) use frame::MAX_PAYLOAD_BYTES;
+pub(crate) use peer_lists::PeerList;
 
 /// One TaskManager's channels and connections. Dropping the last clone closes its port.
 #[derive(Clone)]
@@ -47,6 +49,7 @@ struct Node {
     transport: Transport,
     /// The channels whose producers run here.
     channels: Registry<ChannelId, Channel>,
+    peer_lists: Registry<peer_lists::ListId, peer_lists::Slot>,
 }
 
 impl Network {
@@ -69,7 +72,13 @@ impl Network {
 
     fn new(id: TaskManagerId, transport: Transport, token: Option<Secret>) -> Self {
         Self {
-            node: Arc::new(Node { id, token, transport, channels: Registry::default() }),
+            node: Arc::new(Node {
+                id,
+                token,
+                transport,
+                channels: Registry::default(),
+                peer_lists: Registry::default(),
+            }),
             connections: Registry::default(),
             encodes_locally: cfg!(debug_assertions),
             _server: None,
@@ -115,6 +124,6 @@ impl Node {
 impl Network {
     /// Whether no channel or connection is left.
     pub fn is_idle(&self) -> bool {
-        self.node.channels.is_empty() && self.connections.is_empty()
+        self.node.channels.is_empty() && self.node.peer_lists.is_empty() && self.connections.is_empty()
     }
 }

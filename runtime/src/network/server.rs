@@ -85,6 +85,14 @@ async fn answer(
                 feeds.get(&route).iter().for_each(|feed| feed.channel.release(credit))
             }
             Request::Close(route) => drop(feeds.remove(&route)),
+            Request::Peers(id) => {
+                let slot = node.peer_lists.get(id, Default::default);
+                tokio::select! {
+                    list = slot.encoded() => drop(replies.send((Reply::Peers, list.map_err(io::Error::other)?))),
+                    // The task that asks may be cancelled first.
+                    ended = reader.read::<Request>() => return ended.map(drop),
+                }
+            }
         }
     }
 }

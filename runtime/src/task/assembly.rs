@@ -10,7 +10,7 @@ use crate::Result;
 use crate::control::TaskDeployment;
 use crate::formats::{Host, Subtask};
 use crate::metrics::{Role, RunningTask};
-use crate::network::{ChannelId, Receiver, Sender};
+use crate::network::{ChannelId, PeerList, Receiver, Sender};
 use crate::state::{RestoredState, StateHost};
 
 /// A task's operators, open and joined.
@@ -32,6 +32,17 @@ impl Assembly {
     /// Stops the task's processing time at `now`, before any operator reads it.
     pub fn set_time(&self, now: super::Timestamp) {
         self.io.mailbox.set_time(now);
+    }
+
+    /// Completes the deployment, if that only says which TaskManager knows where the other tasks run.
+    pub(super) fn find_peers(&mut self) -> Result<Option<PeerList>> {
+        let TaskDeployment { region, attempt, peers, commit_only: false, .. } = &mut self.deployment else {
+            return Ok(None);
+        };
+        let list = self.services.network.peer_list((*region, *attempt), peers.clone(), &*self.io.mailbox);
+        let list = self.io.wait("asking another TaskManager where the tasks run", list)?;
+        *peers = list.peers.clone();
+        Ok(Some(list))
     }
 
     /// Loads the state of the operators with these uids, a snapshot at a time.

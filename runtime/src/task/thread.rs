@@ -143,6 +143,7 @@ impl TaskHandle {
                 format!("the parallelism {parallelism} is above the max parallelism {max_parallelism}");
             return Err(Error::msg(message).fatal());
         }
+        let _offered_to_others = assembly.find_peers()?;
         let chain = assemble(&mut assembly)?;
         self.mailbox.commits.announce(0);
         let Some(chain) = chain else {

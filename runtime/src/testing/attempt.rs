@@ -51,6 +51,7 @@ impl Attempt {
         let peers = Arc::new(Peers {
             hosts: vec![Host { id: id.clone(), address: String::new() }],
             host_of: plan.tasks().map(|task| (task, 0)).collect(),
+            held_by: None,
         });
         let services = TaskServices {
             settings: graph.settings().clone(),

@@ -357,9 +357,14 @@ impl Cluster {
     /// Hands the rest of the job to a TaskManager without a rate limit, and requires exact output.
     #[track_caller]
     pub fn finish(&mut self) {
+        self.finish_in(8);
+    }
+
+    #[track_caller]
+    pub fn finish_in(&mut self, slots: u32) {
         self.task_managers.iter_mut().for_each(Process::kill);
         self.rate = None;
-        self.set("taskmanager.numberOfTaskSlots=8").start_task_manager();
+        self.set(&format!("taskmanager.numberOfTaskSlots={slots}")).start_task_manager();
         self.until_finished();
     }
 }

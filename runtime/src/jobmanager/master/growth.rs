@@ -17,9 +17,7 @@ use riffle_protocol::state::{ExecutionState, JobState, LossCause};
 use serde::Serialize;
 
 use super::JobMaster;
-use crate::control::{
-    Command, Exchanged, ExecutionReport, Order, Peers, Registration, Report, ReportBody, Time,
-};
+use crate::control::{Command, Exchanged, ExecutionReport, Order, Registration, Report, ReportBody, Time};
 use crate::formats::{Host, StateHandle};
 use crate::graph::{Plan, ShipStrategy};
 use crate::jobmanager::journal::{Beginning, JobRecord, SavedState};
@@ -144,8 +142,6 @@ struct Cluster {
     beats: usize,
     journal_bytes: usize,
     deploy_bytes: usize,
-    /// The latest peers and their size. Encoding a large region's for each order would take minutes.
-    peers: (Arc<Peers>, usize),
 }
 
 impl Cluster {
@@ -169,7 +165,6 @@ impl Cluster {
             beats: 0,
             journal_bytes: 0,
             deploy_bytes: 0,
-            peers: Default::default(),
         }
     }
 
@@ -242,8 +237,8 @@ impl Cluster {
         }
     }
 
-    fn obey(&mut self, index: usize, mut command: Command) {
-        self.count_deploy_bytes(&mut command);
+    fn obey(&mut self, index: usize, command: Command) {
+        self.deploy_bytes += if let Order::Deploy(_) = command.order { wire_size(&command) } else { 0 };
         let ScriptedTaskManager { applied, tasks } = &mut self.task_managers[index];
         *applied = command.number;
         match command.order {
@@ -296,16 +291,6 @@ impl Cluster {
             }
             _ => {}
         }
-    }
-
-    /// Takes the peers out of a deploy order. Postcard encodes a message as its parts in a row, so sizes add up.
-    fn count_deploy_bytes(&mut self, command: &mut Command) {
-        let Order::Deploy(deployment) = &mut command.order else { return };
-        let peers = std::mem::take(&mut deployment.peers);
-        if !Arc::ptr_eq(&peers, &self.peers.0) {
-            self.peers = (peers.clone(), wire_size(&peers));
-        }
-        self.deploy_bytes += wire_size(command) - wire_size(&Peers::default()) + self.peers.1;
     }
 
     fn switch(&mut self, index: usize, is_chosen: impl Fn(&ExecutionReport) -> bool, to: ExecutionState) {

@@ -143,6 +143,7 @@ impl Cluster {
         let peers = Arc::new(Peers {
             hosts: self.hosts.iter().map(|(host, _)| host.clone()).collect(),
             host_of: graph.plan().tasks().map(|task| (task, host_of(task))).collect(),
+            held_by: None,
         });
         let (state, mut tasks) =
             (StateServices::new(graph.settings(), self.runtime.handle().clone()), BTreeMap::new());

@@ -132,7 +132,7 @@ impl Scheduler {
                 checkpoint.id
             );
         }
-        let directory = Directory::new(&cx.plan, &record.tasks, placement);
+        let mut directory = Directory::new(&cx.plan, &record.tasks, placement);
         for site in &mut region.sites {
             let task = |index: &usize| SlottedTask {
                 task: record.tasks[*index],
