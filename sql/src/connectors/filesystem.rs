@@ -163,8 +163,9 @@ impl Partitions {
 
 /// As Flink and Hive do in the name of a folder.
 fn escape(text: &str, path: &mut String) {
+    let is_special = |c: char| matches!(c, ..' ' | '\x7f' | '"' | '#' | '%' | '\'' | '*' | '/' | ':' | '=' | '?' | '['..='^' | '{' | '}');
     for c in text.chars() {
-        match c.is_ascii_control() || (c.is_ascii_punctuation() && "\"#%'*/:=?\\{}[]^".contains(c)) {
+        match is_special(c) {
             true => _ = write!(path, "%{:02X}", u32::from(c)),
             false => path.push(c),
         }

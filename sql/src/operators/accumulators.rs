@@ -1,28 +1,22 @@
 //! The aggregate calls of an operator, and their state.
 //!
-//! Each call has a small accumulator. What can grow without bound is in a map beside them, an entry at a time: the values
-//! that a distinct call has seen, and those that `MAX` and its kin fall back on when theirs is retracted.
+//! Each call has a small accumulator. What can grow without bound is among the [entries](super::entries).
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use riffle::engine::serialize_packed;
-use riffle::{MapState, Result};
+use riffle::{Error, MapState, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::entries::{Entries, Set};
 use super::seen::Seen;
 use super::slots::{Slots, Wanted};
-use super::state::{self, Cursor, first_from};
-use super::{Ctx, Runtime};
+use super::{Ctx, Runtime, state};
 use crate::expr::{Expr, Scratch};
 use crate::functions::aggregates::{Accumulator, Function};
 use crate::value::packed::{self, Reader};
-use crate::value::{Packed, Value, sort_key};
-
-/// What a key of the map is for, after its window and its slot.
-const DISTINCT: u8 = 0;
-const CANDIDATE: u8 = 1;
-const ARRIVAL: u8 = 2;
+use crate::value::{Packed, Value};
 
 #[derive(Clone)]
 pub(crate) struct Call {
@@ -53,6 +47,10 @@ pub(super) type Namespace = i64;
 
 pub(super) struct Aggregator {
     calls: Arc<[(usize, Call)]>,
+    /// The calls that have the [shared set](Set::Shared), in groups with one argument.
+    sharing: Vec<Vec<(usize, Call)>>,
+    /// A bit for each of their slots.
+    sharing_slots: i64,
     slots: usize,
     retracts: bool,
     has_entries: bool,
@@ -68,7 +66,8 @@ impl Calls {
             true => "starts empty, and will be off by each row from before that is retracted",
             false => "starts empty",
         };
-        Wanted { meanings: &self.meanings, if_new }
+        let would_share_sets = !self.retracts && self.all.iter().filter(|call| call.is_distinct).count() > 1;
+        Wanted { meanings: &self.meanings, if_new, would_share_sets }
     }
 
     pub(super) fn open(
@@ -78,13 +77,26 @@ impl Calls {
         ttl: Option<Duration>,
     ) -> Result<Aggregator> {
         let has_entries = |call: &Call| call.is_distinct || (self.retracts && call.function.keeps_one());
+        if slots.shares_sets && self.retracts {
+            return Err(
+                Error::msg("its distinct values have no counts, which an input that updates needs").fatal()
+            );
+        }
+        let calls = Arc::<[_]>::from_iter(
+            self.all.iter().enumerate().map(|(index, call)| (slots.slot_of(index), call.clone())),
+        );
+        let shares =
+            |(slot, call): &&(usize, Call)| slots.shares_sets && call.is_distinct && bit_of(*slot) != 0;
+        let mut sharing = Vec::from_iter(calls.iter().filter(shares).cloned());
+        let column = |(_, call): &(usize, Call)| call.argument.as_column();
+        sharing.sort_by_key(column);
         Ok(Aggregator {
-            calls: self
-                .all
-                .iter()
-                .enumerate()
-                .map(|(index, call)| (slots.slot_of(index), call.clone()))
+            calls,
+            sharing: sharing
+                .chunk_by(|a, b| column(a).is_some() && column(a) == column(b))
+                .map(Vec::from)
                 .collect(),
+            sharing_slots: sharing.iter().fold(0, |all, (slot, _)| all | bit_of(*slot)),
             slots: slots.count(),
             retracts: self.retracts,
             has_entries: slots.has_changed || self.all.iter().any(has_entries),
@@ -94,14 +106,10 @@ impl Calls {
     }
 }
 
+/// A slot beyond the 64th has none, and its call keeps a set of its own.
 #[inline]
-fn entry_key(namespace: Namespace, slot: usize, purpose: u8, rest: impl FnOnce(&mut Vec<u8>)) -> Packed {
-    Packed::build(|out| {
-        packed::write_int(namespace, out);
-        packed::write_int(slot as i64, out);
-        out.push(purpose);
-        rest(out);
-    })
+fn bit_of(slot: usize) -> i64 {
+    1_i64.unbounded_shl(slot as u32)
 }
 
 impl Aggregator {
@@ -153,14 +161,27 @@ impl Aggregator {
         (state.rows, state.arrivals) =
             (state.rows + if adds { 1 } else { -1 }, state.arrivals + i64::from(adds));
         let mut entries = Entries { map: &mut self.entries, seen: &mut self.seen, ctx, namespace };
-        for (slot, Call { function, argument, filter, is_distinct }) in self.calls.iter() {
-            if *slot >= slots || filter.is_some_and(|it| !row[it].is_true()) {
+        let is_given =
+            |slot: usize, call: &Call| slot < slots && call.filter.is_none_or(|it| row[it].is_true());
+        let mut passed_over = self.sharing_slots;
+        for group in &self.sharing {
+            let given = group.iter().filter(|(slot, call)| is_given(*slot, call));
+            let calls = given.fold(0, |all, (slot, _)| all | bit_of(*slot));
+            if calls != 0 {
+                let mut scratch = Scratch::default();
+                passed_over &=
+                    !entries.note(Set::Shared, group[0].1.argument.evaluate(row, &mut scratch)?, calls);
+            }
+        }
+        for (slot, call @ Call { function, argument, is_distinct, .. }) in self.calls.iter() {
+            if passed_over & bit_of(*slot) != 0 || !is_given(*slot, call) {
                 continue;
             }
             let mut scratch = Scratch::default();
             let (value, accumulator) = (argument.evaluate(row, &mut scratch)?, &mut state.by_slot[*slot]);
+            let has_own_set = *is_distinct && self.sharing_slots & bit_of(*slot) == 0;
             if (value.is_null() && !function.takes_null())
-                || (*is_distinct && !entries.count_distinct(*slot, value, adds, self.retracts))
+                || (has_own_set && !entries.count_distinct(*slot, value, adds, self.retracts))
             {
                 continue;
             }
@@ -186,26 +207,29 @@ impl Aggregator {
     ) -> Result<()> {
         self.widen(state);
         (state.rows, state.arrivals) = (state.rows + later.1.rows, state.arrivals + later.1.arrivals);
-        for (slot, call) in self.calls.iter() {
+        let mut entries = Entries { map: &mut self.entries, seen: &mut self.seen, ctx, namespace };
+        for (slot, call) in self.calls.iter().filter(|(slot, _)| self.sharing_slots & bit_of(*slot) == 0) {
             let (accumulator, Some(other)) = (&mut state.by_slot[*slot], later.1.by_slot.get(*slot)) else {
                 continue;
             };
-            if !call.is_distinct {
-                call.function.merge(accumulator, other)?;
-                continue;
-            }
-            let prefix = entry_key(later.0, *slot, DISTINCT, |_| {});
-            let mut values = Cursor::from(prefix.clone());
-            while let Some((key, _)) = values.next(&self.entries, ctx, |key| key.starts_with(&prefix)) {
-                let value = Reader(&key[prefix.len()..]).value()?;
-                if (Entries { map: &mut self.entries, seen: &mut self.seen, ctx, namespace })
-                    .count_distinct(*slot, &value, true, false)
-                {
-                    call.function.add(accumulator, &value)?;
-                }
+            match call.is_distinct {
+                true => entries
+                    .merge(Set::Own(*slot), later.0, |value, _| call.function.add(accumulator, value))?,
+                false => call.function.merge(accumulator, other)?,
             }
         }
-        Ok(())
+        if self.sharing.is_empty() {
+            return Ok(());
+        }
+        entries.merge(Set::Shared, later.0, |value, new_to| {
+            let takes = |call: &Call| !value.is_null() || call.function.takes_null();
+            let mut calls = self
+                .sharing
+                .iter()
+                .flatten()
+                .filter(|(slot, call)| new_to & bit_of(*slot) != 0 && takes(call));
+            calls.try_for_each(|(slot, call)| call.function.add(&mut state.by_slot[*slot], value))
+        })
     }
 
     /// Whether merging reads no state.
@@ -245,91 +269,6 @@ impl Aggregator {
             let prefix = Packed::build(|out| packed::write_int(namespace, out));
             self.entries.remove_run(ctx, &prefix, |key| key.starts_with(&prefix));
         }
-    }
-}
-
-/// Those of one group in one window.
-struct Entries<'a, 'b> {
-    map: &'a mut MapState<Packed, (i64, Packed)>,
-    seen: &'a mut Option<Seen>,
-    ctx: &'a Ctx<'b>,
-    namespace: Namespace,
-}
-
-impl Entries<'_, '_> {
-    /// Says whether the value has come or gone by this.
-    fn count(&mut self, key: Packed, adds: bool, value: impl FnOnce() -> Packed) -> bool {
-        self.map.modify(self.ctx, key, |entry| match (entry.as_mut(), adds) {
-            (None, false) => false,
-            (None, true) => entry.insert((1, value())).0 == 1,
-            (Some((1, _)), false) => entry.take().is_some(),
-            (Some((count, _)), _) => {
-                *count += if adds { 1 } else { -1 };
-                false
-            }
-        })
-    }
-
-    #[inline]
-    fn count_distinct(&mut self, slot: usize, value: &Value, adds: bool, retracts: bool) -> bool {
-        let key = entry_key(self.namespace, slot, DISTINCT, |out| packed::write(value, out));
-        if retracts {
-            return self.count(key, adds, Packed::default);
-        }
-        !self.seen.as_mut().is_some_and(|seen| seen.note(self.ctx.key(), &key))
-            && self.map.put_if_absent(self.ctx, &key, (1, Packed::EMPTY))
-    }
-
-    /// The best candidate sorts first.
-    fn candidate_key(&self, slot: usize, function: &Function, value: &Value, arrival: i64) -> Packed {
-        entry_key(self.namespace, slot, CANDIDATE, |out| match function {
-            Function::Extreme(direction) => sort_key::write(value, *direction, out),
-            Function::First => out.extend(sort_key::of_int(arrival)),
-            _ => out.extend(sort_key::of_int(-arrival)),
-        })
-    }
-
-    fn add_candidate(&mut self, slot: usize, function: &Function, value: &Value, arrival: i64) {
-        self.count(self.candidate_key(slot, function, value, arrival), true, || Packed::of([value]));
-        if !matches!(function, Function::Extreme(_)) {
-            let write = |out: &mut Vec<u8>| {
-                packed::write(value, out);
-                out.extend(sort_key::of_int(arrival));
-            };
-            self.count(entry_key(self.namespace, slot, ARRIVAL, write), true, Packed::default);
-        }
-    }
-
-    /// Of equal values, the one that came first goes.
-    fn retract_candidate(
-        &mut self,
-        slot: usize,
-        function: &Function,
-        value: &Value,
-        accumulator: &mut Accumulator,
-    ) -> Result<()> {
-        let mut arrival = 0;
-        if !matches!(function, Function::Extreme(_)) {
-            let prefix = entry_key(self.namespace, slot, ARRIVAL, |out| packed::write(value, out));
-            let Some((key, ())) =
-                first_from(self.map, self.ctx, &prefix, |_| ()).filter(|(key, ())| key.starts_with(&prefix))
-            else {
-                return Ok(());
-            };
-            arrival = sort_key::leading_int(&key[prefix.len()..]);
-            self.map.remove(self.ctx, &key);
-        }
-        if self.count(self.candidate_key(slot, function, value, arrival), false, Packed::default)
-            && *value == accumulator.value
-        {
-            let prefix = entry_key(self.namespace, slot, CANDIDATE, |_| {});
-            let best = first_from(self.map, self.ctx, &prefix, |(_, value)| value.clone())
-                .filter(|(key, _)| key.starts_with(&prefix));
-            accumulator.value =
-                best.map(|(_, value)| Reader(&value).value()).transpose()?.unwrap_or_default();
-        }
-        accumulator.count = (accumulator.count - 1).max((!accumulator.value.is_null()).into());
-        Ok(())
     }
 }
 

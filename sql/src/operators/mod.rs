@@ -4,6 +4,7 @@
 pub(crate) mod accumulators;
 pub(crate) mod calc;
 pub(crate) mod deduplicate;
+mod entries;
 pub(crate) mod group_aggregate;
 pub(crate) mod join;
 pub(crate) mod normalize;

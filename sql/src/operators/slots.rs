@@ -11,7 +11,8 @@ use super::Runtime;
 use crate::value::packed::{self, Reader};
 use crate::value::{NULL, Packed, Value};
 
-const VERSION: u32 = 1;
+/// In version 1 no calls share a set.
+const VERSION: u32 = 2;
 
 /// As it is stored with the operator's schemas, in JSON.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,6 +27,9 @@ struct Group {
     slots: Vec<Option<String>>,
     /// Some values may have been stored with other slots.
     has_changed: bool,
+    /// Distinct calls note their values in one set. It is decided when the state begins.
+    #[serde(default)]
+    shares_sets: bool,
 }
 
 /// What is wanted in one kind of stored value.
@@ -33,11 +37,12 @@ pub(super) struct Wanted<'a> {
     pub meanings: &'a [String],
     /// What becomes of a new one.
     pub if_new: &'static str,
+    pub would_share_sets: bool,
 }
 
 impl<'a> Wanted<'a> {
     pub fn columns(meanings: &'a [String]) -> Self {
-        Self { meanings, if_new: "is NULL in the rows that it has already" }
+        Self { meanings, if_new: "is NULL in the rows that it has already", would_share_sets: false }
     }
 }
 
@@ -47,6 +52,7 @@ pub(super) struct Slots {
     positions: Vec<Option<usize>>,
     width: usize,
     pub has_changed: bool,
+    pub shares_sets: bool,
 }
 
 pub(super) fn open<const N: usize>(
@@ -64,7 +70,8 @@ pub(super) fn open<const N: usize>(
         for (index, wanted) in wanted.iter().enumerate() {
             let mut group = known.as_ref().and_then(|it| it.groups.get(index).cloned());
             let is_new = group.is_none();
-            let group = group.get_or_insert_default();
+            let group =
+                group.get_or_insert(Group { shares_sets: wanted.would_share_sets, ..Group::default() });
             let mut unheard = Remarks::default();
             all[index] = assign(group, wanted, name, may_drop, if is_new { &mut unheard } else { remarks });
             group.has_changed &= !is_new;
@@ -78,12 +85,14 @@ pub(super) fn open<const N: usize>(
 
 /// Subtasks that checkpoint apart may have descriptions of different revisions.
 fn latest(stored: &[&str]) -> Result<Option<Description>, &'static str> {
-    let read =
-        |text: &&str| serde_json::from_str::<Description>(text).ok().filter(|it| it.version == VERSION);
+    let read = |text: &&str| {
+        serde_json::from_str::<Description>(text).ok().filter(|it| (1..=VERSION).contains(&it.version))
+    };
     let all = stored.iter().map(read).collect::<Option<Vec<_>>>().ok_or("was stored by a later release")?;
     let merged = all.into_iter().try_fold(None::<Description>, |merged, other| {
         let Some(mut merged) = merged else { return Some(Some(other)) };
         for (ours, theirs) in merged.groups.iter_mut().zip(other.groups) {
+            (ours.shares_sets == theirs.shares_sets).then_some(())?;
             ours.has_changed |= theirs.has_changed;
             for (index, slot) in theirs.slots.into_iter().enumerate() {
                 match ours.slots.get_mut(index) {
@@ -135,7 +144,7 @@ fn assign(
             )),
         }
     }
-    Slots { positions, width: wanted.meanings.len(), has_changed: false }
+    Slots { positions, width: wanted.meanings.len(), has_changed: false, shares_sets: group.shares_sets }
 }
 
 impl Slots {

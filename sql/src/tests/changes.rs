@@ -37,6 +37,26 @@ fn an_added_aggregate_starts_empty_beside_those_that_go_on() {
 }
 
 #[test]
+fn distinct_aggregates_that_share_a_set_come_and_go_each_by_itself() {
+    let of = |calls: &str| format!("SELECT product, {calls} FROM orders GROUP BY product");
+    let (kept, large) = ("COUNT(*), COUNT(DISTINCT quantity), COUNT(DISTINCT customer)", "quantity > 2");
+    let added = |filter: &str| format!("COUNT(DISTINCT customer) FILTER (WHERE {filter}), {kept}");
+    let [_, after] = change(&of(kept), &of(&added(large)));
+    assert_eq!(latest(&after), whole(&of(&added(&format!("{large} AND id > 12")))));
+}
+
+#[test]
+fn more_distinct_aggregates_than_an_entry_has_bits_equal_those_with_sets_of_their_own() {
+    let call = |index: usize| format!("COUNT(DISTINCT quantity) FILTER (WHERE id > {index} - 60)");
+    let all = whole(&format!("SELECT {} FROM orders", Vec::from_iter((0..80).map(call)).join(", ")));
+    let counts = Vec::from_iter(all[0].split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()));
+    for index in [0, 63, 64, 79] {
+        let alone = whole(&format!("SELECT {} FROM orders", call(index)));
+        assert_eq!(alone[0].trim_matches(|c: char| !c.is_ascii_digit()), counts[index]);
+    }
+}
+
+#[test]
 fn an_added_filter_holds_for_the_rows_to_come() {
     let parts = change(COUNTS, "SELECT product, COUNT(*) FROM orders WHERE quantity > 2 GROUP BY product");
     assert_eq!(

@@ -175,11 +175,15 @@ impl<M: Ord, V> MapState<M, V> {
         self.maps.clear(ctx);
     }
 
-    /// Says whether `key` had no value. If it had, there is nothing for a checkpoint to store.
+    /// Sets the value of `key`, if `next` gives one for what it has. Otherwise there is nothing for a checkpoint to store.
     #[doc(hidden)]
     #[inline]
-    pub fn put_if_absent<K, Out>(&mut self, ctx: &KeyedContext<'_, K, Out>, key: &M, value: V) -> bool
-    where
+    pub fn put_if<K, Out>(
+        &mut self,
+        ctx: &KeyedContext<'_, K, Out>,
+        key: &M,
+        next: impl FnOnce(Option<&V>) -> Option<V>,
+    ) where
         M: Clone,
     {
         let expiry = self.expiry(ctx);
@@ -188,14 +192,16 @@ impl<M: Ord, V> MapState<M, V> {
             |bound| bound <= key,
             |leaf| {
                 expiry.make_room(leaf);
-                match find(leaf, key) {
-                    Ok(index) if expiry.is_alive(leaf[index].1.1) => return false,
-                    Ok(index) => leaf.edit()[index].1 = (value, expiry.touch()),
-                    Err(index) => leaf.insert(index, key.clone(), (value, expiry.touch())),
+                let found = find(leaf, key);
+                let known =
+                    found.ok().map(|index| &leaf[index].1).filter(|(_, touched)| expiry.is_alive(*touched));
+                match (next(known.map(|(value, _)| value)), found) {
+                    (Some(value), Ok(index)) => leaf.edit()[index].1 = (value, expiry.touch()),
+                    (Some(value), Err(index)) => leaf.insert(index, key.clone(), (value, expiry.touch())),
+                    (None, _) => {}
                 }
-                true
             },
-        )
+        );
     }
 
     /// Gives `each` the entries from `start` on, in order, until it returns false.

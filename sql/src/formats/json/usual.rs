@@ -1,12 +1,13 @@
 //! Reads the usual document, one object that fits its table, in half the time: it expects each key instead of parsing it.
 //!
-//! It reads only objects, integers and strings without escapes itself, and gives other values to the general reader. It
+//! It reads only objects, arrays, integers, booleans and strings without escapes itself, and gives other values to the general reader. It
 //! gives up at any fault, which the general reader then finds and describes.
 
 use ecow::EcoVec;
 use jiter::Jiter;
 
 use super::{Document, Json, Member, Members, Reader, Shape};
+use crate::types::Type;
 use crate::value::{Value, wrap};
 
 /// A member's name with its quotes and its colon, if that is short and needs no escape.
@@ -40,6 +41,19 @@ fn plain_bytes(word: u64) -> usize {
     let below = |word: u64, limit: u8| word.wrapping_sub(EACH * u64::from(limit)) & !word;
     let equal = |byte: u8| below(word ^ (EACH * u64::from(byte)), 1);
     ((equal(b'"') | equal(b'\\') | below(word, b' ')) & (EACH << 7)).trailing_zeros() as usize / 8
+}
+
+/// The number that the digits at the start of eight bytes make, and how many they are. It has no branch.
+#[inline(always)]
+fn leading_digits(word: u64) -> (i64, usize) {
+    const EACH: u64 = u64::MAX / 255;
+    let digits = word ^ (EACH * u64::from(b'0'));
+    let count = ((digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH << 7)).trailing_zeros() / 8;
+    // Each step joins neighbours, of which the first is in the lower bits.
+    let digits = digits.unbounded_shl(64 - 8 * count);
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul(10_000).wrapping_add(fours >> 32) as u32 as i64, count as usize)
 }
 
 #[inline]
@@ -130,10 +144,36 @@ impl<'a> Scanner<'a> {
                 let mut fields = EcoVec::from_elem(Value::Null, members.0.len());
                 self.object(members, fields.make_mut()).map(|()| place.set(Value::List(fields)))
             }
+            (Shape::Array(item), b'[') => self.array(item).map(|items| place.set(Value::List(items))),
+            (Shape::Other, b't' | b'f') if member.ty == Type::Boolean => {
+                let is_true = self.rest().starts_with(b"true");
+                (is_true || self.rest().starts_with(b"false")).then(|| {
+                    self.at += 5 - usize::from(is_true);
+                    place.set(is_true.into());
+                })
+            }
             (Shape::Other, b'"') if let Some(text) = self.plain_text() => {
                 super::super::parse(text, &member.ty, self.options.style.separator).map(|it| place.set(it))
             }
             _ => self.other_value(member, shape, place),
+        }
+    }
+
+    #[inline(never)]
+    fn array(&mut self, item: &Member) -> Option<EcoVec<Value>> {
+        let ((_, shape), mut items) = (item.place.as_ref()?, EcoVec::new());
+        self.at += 1;
+        if self.peek()? == b']' {
+            return self.take().map(|_| items);
+        }
+        loop {
+            let mut value = Value::Null;
+            self.value(item, shape, &mut value)?;
+            items.push(value);
+            match self.take()? {
+                b',' => {}
+                end => return (end == b']').then_some(items),
+            }
         }
     }
 
@@ -181,6 +221,14 @@ impl<'a> Scanner<'a> {
     fn integer(&mut self) -> Option<i64> {
         let is_negative = self.rest().first() == Some(&b'-');
         let (digits, mut number, mut count) = (&self.rest()[usize::from(is_negative)..], 0_i64, 0);
+        while let Some(word) = digits[count..].first_chunk() {
+            const POWERS: [i64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+            let (next, length) = leading_digits(u64::from_le_bytes(*word));
+            (number, count) = (number.wrapping_mul(POWERS[length]).wrapping_add(next), count + length);
+            if length < 8 {
+                break;
+            }
+        }
         while let Some(digit @ ..10) = digits.get(count).map(|byte| byte.wrapping_sub(b'0')) {
             (number, count) = (number.wrapping_mul(10).wrapping_add(digit.into()), count + 1);
         }
@@ -198,9 +246,10 @@ mod tests {
     use super::*;
     use crate::connectors::Target;
     use crate::formats::json::{Numbers, Style};
-    use crate::types::{STRING, Type};
+    use crate::types::STRING;
 
-    const DOCUMENTS: [&str; 3] = [
+    const DOCUMENTS: [&str; 4] = [
+        r#"{"a_name_of_many_letters":-990817263544536271,"flags":[true, false,null ],"lists":[[],[12345678,9]],"id":99999999}"#,
         r#"{"id":12,"name":"plain text that is long","inner":{"id":-7,"skipped":"x"},"day":"2024-02-29","other":[1]}"#,
         r#" { "name" : "a\"é" , "a_name_of_many_letters": 1234567890123456789, "id": 1.5e1, "inner": null, "n": -0 } "#,
         r#"{"inner":{},"id":1,"id":2147483647,"skipped":{"a":"\n"},"name":7,"a_name_of_many_letters":"8"}"#,
@@ -215,15 +264,17 @@ mod tests {
             ("inner", inner),
             ("day", Type::Date),
             ("a_name_of_many_letters", Type::BigInt),
+            ("flags", Type::array(Type::Boolean)),
+            ("lists", Type::array(Type::array(Type::Int))),
             ("skipped", STRING),
         ];
         let mut targets = Target::all(columns.iter().map(|(name, ty)| (*name, ty)));
-        targets[5].place = None;
+        targets[7].place = None;
         let style = Style { numbers: Numbers::Plain, separator: ' ', skips_null_fields: false };
         let reader = Json { style, ignores_errors: false, needs_all_fields: false }.reader(&targets);
-        let (mut random, blank, mut counts) = (fastrand::Rng::with_seed(1), vec![Value::Null; 5], [0; 2]);
+        let (mut random, blank, mut counts) = (fastrand::Rng::with_seed(1), vec![Value::Null; 7], [0; 2]);
         for round in 0..20_000 {
-            let mut chars = Vec::from_iter(DOCUMENTS[round % 3].chars());
+            let mut chars = Vec::from_iter(DOCUMENTS[round % 4].chars());
             for _ in 0..random.usize(..3) {
                 let (at, count) = (random.usize(..chars.len()), random.usize(..2));
                 let other = random.choice(Vec::from_iter("{}[]\",:\\ \t\u{1}\u{1f}-.e09né".chars()));
