@@ -2,7 +2,7 @@
 
 use super::KeyId;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Bits(Vec<u64>);
 
 impl Bits {
@@ -29,6 +29,10 @@ impl Bits {
     #[inline]
     pub fn remove(&mut self, id: KeyId) -> bool {
         self.0.get_mut(id / 64).is_some_and(|word| std::mem::replace(word, *word & !bit(id)) & bit(id) != 0)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
     /// Moves all of `other` here.

@@ -19,6 +19,7 @@ pub struct Text;
 #[non_exhaustive]
 pub struct JsonLines;
 
+#[doc(hidden)]
 impl<T: Record + Display> OutputFormat<T> for Text {
     const EXTENSION: &'static str = "";
     type Encoder = LineEncoder<T>;
@@ -29,6 +30,7 @@ impl<T: Record + Display> OutputFormat<T> for Text {
     }
 }
 
+#[doc(hidden)]
 impl<T: Record> OutputFormat<T> for JsonLines {
     const EXTENSION: &'static str = ".jsonl";
     type Encoder = LineEncoder<T>;

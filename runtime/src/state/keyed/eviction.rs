@@ -14,8 +14,8 @@ use crate::{Record, Result};
 const TABLE_BYTES: usize = 16;
 /// While the budget is ample, only one in this many of a batch's keys is measured.
 const ROUGH_STRIDE: usize = 8;
-/// Measuring a value takes as long as it is large. So each use of a key pays for this many bytes.
-const MEASURED_BYTES: isize = 512;
+/// Measuring a value takes as long as it is large. So each use of a key pays for this many bytes, or for one small value.
+const MEASURED_BYTES: usize = 512;
 /// The most keys that leave in one round, which bounds the usual pause.
 const MOST_EVICTED: usize = 4 << 10;
 
@@ -105,7 +105,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
 
     fn measure_batch(&mut self, is_ample: bool) {
         let (residency, stride) = (&mut self.residency, if is_ample { ROUGH_STRIDE } else { 1 });
-        let earned = MEASURED_BYTES * self.batch.len().div_ceil(stride * stride) as isize;
+        let earned = (MEASURED_BYTES * self.batch.len().div_ceil(stride * stride)) as isize;
         residency.credit = residency.credit.min(0) + earned;
         residency.weights.resize(self.columns.len(), 0);
         if residency.weights.iter().sum::<usize>() > 4 * residency.total_size {
@@ -120,7 +120,7 @@ impl<K: Record + Eq> KeyedBackend<K> {
                     (bytes, *weight) = (bytes + own, *weight + own);
                 }
                 if residency.size(id) > 0 {
-                    residency.credit = residency.credit.saturating_sub_unsigned(bytes);
+                    residency.credit = residency.credit.saturating_sub_unsigned(bytes.max(MEASURED_BYTES));
                 }
                 residency.set_size(id, bytes);
             }

@@ -76,6 +76,14 @@ impl<V> Values<V> {
         Ok(self.bytes.len() + self.early.len() * ENTRY_BYTES >= PIECE_BYTES)
     }
 
+    /// Whether a snapshot should take all values, in place of what the store has. When nearly all have changed, that spares
+    /// a merge with the old ones. They must all be cached, and of one size.
+    fn is_worth_writing_anew(&self) -> bool {
+        const FEW: usize = 1000;
+        let is_plain = !self.may_have_uncached && !std::mem::needs_drop::<V>() && self.alarms().is_none();
+        is_plain && self.count > FEW && self.owed.count() >= self.count - self.count / 5
+    }
+
     /// Leaves no trace of the id but its alarm.
     fn reset(&mut self, id: KeyId) {
         self.count -= usize::from(self.values.get_mut(id).and_then(Option::take).is_some());
@@ -207,6 +215,10 @@ impl<V> Column for Values<V> {
         self.codec.begin_snapshot();
         self.owed.absorb(&mut self.changed);
         self.owed_from = Some(0);
+        if self.is_worth_writing_anew() {
+            self.owed.absorb(&mut self.stored.clone());
+            self.shared.store.borrow_mut().remove_through(self.state, i64::MAX)?;
+        }
         self.alarms()
             .map_or(Ok(()), |alarms| alarms.remove_past_wake_ups(&mut self.shared.store.borrow_mut()))
     }

@@ -81,6 +81,7 @@ impl Default for Csv {
     }
 }
 
+#[doc(hidden)]
 impl<T: Record> OutputFormat<T> for Csv {
     const EXTENSION: &'static str = ".csv";
     type Encoder = CsvEncoder;

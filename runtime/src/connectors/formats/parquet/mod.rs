@@ -89,6 +89,7 @@ impl Parquet {
     }
 }
 
+#[doc(hidden)]
 impl<T: Record> OutputFormat<T> for Parquet {
     const EXTENSION: &'static str = ".parquet";
     type Encoder = ParquetEncoder;

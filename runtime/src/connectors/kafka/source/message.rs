@@ -90,7 +90,10 @@ impl KafkaMessage<'_> {
 
     /// The value as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(serde_json::from_slice(self.required_value()?)?)
+        // Checking all its UTF-8 at once is much faster than string by string, which says where a fault is.
+        let value = self.required_value()?;
+        Ok(simdutf8::basic::from_utf8(value)
+            .map_or_else(|_| serde_json::from_slice(value), serde_json::from_str)?)
     }
 
     fn required_value(&self) -> Result<&[u8]> {
