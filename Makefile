@@ -7,6 +7,8 @@ FILTER ?=
 # How long test-long is: the simulator's seeds, and the faults of each chaos test.
 SEEDS ?= 0..100000
 FAULTS ?= 200
+# The commit that test-upgrade starts from.
+RELEASED ?= 0e915ff
 # The arguments of bench-flink.
 BENCH ?=
 # Tests of clusters and of processes mostly wait, so more run at once than there are cores.
@@ -26,7 +28,7 @@ CHART := charts/riffle-operator
 DASHBOARDS := charts/dashboards
 
 .PHONY: help test test-local test-units test-processes test-docs test-alerts test-cluster test-project test-long
-.PHONY: test-release demo bench bench-flink bench-scheduling bench-operator lint lint-rust lint-promises lint-features
+.PHONY: test-upgrade test-release demo bench bench-flink bench-scheduling bench-operator lint lint-rust lint-promises lint-features
 .PHONY: lint-others generate flink-fixtures build tools
 .NOTPARALLEL:
 
@@ -62,6 +64,10 @@ test-project: ## Build and run the template outside the checkout, pack the libra
 test-long: $(SET_UP) ## Run the simulator and the chaos test at length
 	RIFFLE_SIM_SEEDS=$(SEEDS) e2e/run-tests.sh riffle every_seed
 	RIFFLE_CHAOS_FAULTS=$(FAULTS) e2e/run-tests.sh processes chaos --nocapture --test-threads $(PROCESS_THREADS)
+
+test-upgrade: $(SET_UP) ## Upgrade a throwaway cluster from the released operator and runtime, while its jobs run
+	release=$$(e2e/released/build.sh $(RELEASED)) && RIFFLE_E2E_RELEASE=$$release \
+		e2e/with-cluster.sh $(PROVIDER) e2e/cluster-tests.sh 1 from_release::
 
 test-release: ## Build each packed library by itself, and install every binary
 	e2e/project.sh release

@@ -11,4 +11,4 @@ failed=$?
 # The others take turns with the tests of processes, since each of the two keeps two cores busy.
 exec {lock}>"${CARGO_TARGET_DIR:-$(dirname "$0")/../target}/debug/cores.lock"
 flock "$lock"
-run "$1" --skip whole_cluster:: {lock}>&- && exit "$failed"
+run "$1" --skip whole_cluster:: --skip from_release:: {lock}>&- && exit "$failed"

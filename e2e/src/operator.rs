@@ -1,6 +1,6 @@
 //! Installs, stops and watches the operator.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Undo};
@@ -12,6 +12,7 @@ use crate::shell::{eventually, merge, repository, run, try_run};
 pub const OPERATOR_NAMESPACE: &str = "riffle-system";
 /// The name of its Helm release, Deployment and Lease.
 const NAME: &str = "riffle-operator";
+const CHART: &str = "charts/riffle-operator";
 const PODS: &str = "-l=app.kubernetes.io/name=riffle-operator";
 const REPLICAS: usize = 2;
 
@@ -42,13 +43,20 @@ fn kubectl(args: &[&str]) -> Result<String> {
 impl Cluster {
     /// Installs or upgrades the chart from its package, and waits until only the new pods are left.
     pub(crate) fn install_operator(&self, values: Value) -> Result<String> {
+        let image = json!({"tag": "dev"});
+        let mut whole = json!({"image": image, "sqlImage": image});
+        merge(&mut whole, values);
+        self.install_chart(&repository(CHART), whole)
+    }
+
+    fn install_chart(&self, chart: &str, values: Value) -> Result<String> {
         let folder = tempfile::tempdir()?;
         let destination = format!("--destination={}", folder.path().display());
-        try_run(&["helm", "package", &repository("charts/riffle-operator"), &destination], "")?;
-        let package = folder.path().join(format!("{NAME}-{}.tgz", env!("CARGO_PKG_VERSION")));
+        try_run(&["helm", "package", chart, &destination], "")?;
+        let package = folder.path().read_dir()?.next().context("helm made no package")??.path();
         let package = package.to_string_lossy();
 
-        let mut whole = json!({"image": {"tag": "dev"}, "sqlImage": {"tag": "dev"}, "operatorPod": {"nodeSelector": self.on_safe_node()}});
+        let mut whole = json!({"operatorPod": {"nodeSelector": self.on_safe_node()}});
         merge(&mut whole, values);
         let helm =
             ["helm", "upgrade", "--install", NAME, &package, "-n", OPERATOR_NAMESPACE, "-f-", "--wait"];
@@ -75,6 +83,20 @@ impl Cluster {
             self.operator_requests().iter().any(|it| it.pod == leader && it.uri.contains(&secrets))
         });
         undo
+    }
+
+    /// Replaces the operator, its chart and its CRDs by those of the release in this checkout. Dropping the result upgrades
+    /// them, as `docs/operations.md` says.
+    pub fn go_back_to_release(&'static self, checkout: &str) -> Undo {
+        let crds = repository(&format!("{CHART}/crds"));
+        run(&["helm", "uninstall", NAME, "-n", OPERATOR_NAMESPACE, "--wait"]);
+        run(&["kubectl", "delete", "-f", &crds]);
+        let values = json!({"image": {"tag": "released"}});
+        self.install_chart(&format!("{checkout}/{CHART}"), values).expect("helm failed");
+        Undo::new(move || {
+            try_run(&["kubectl", "apply", "--server-side", "--force-conflicts", "-f", &crds], "")?;
+            self.install_operator(json!({}))
+        })
     }
 
     /// Runs `helm uninstall`.

@@ -67,8 +67,10 @@ impl<'a> Sequence<'a> {
     #[track_caller]
     pub fn wait_for_commits(&self) {
         let before = committed_files(&self.output());
-        let slots = self.job.history.last().map(|status| &status.0["scaling"]["slotsUsed"]);
-        let parallelism = slots.and_then(Value::as_u64).expect("the job runs") as usize;
+        let Status(status) = self.job.history.last().expect("the job has a status");
+        // The released runtime says nothing of scaling.
+        let slots = status["scaling"]["slotsUsed"].as_u64().or(status["revision"]["parallelism"].as_u64());
+        let parallelism = slots.expect("the job runs") as usize;
         eventually("every subtask commits", || {
             let new = committed_files(&self.output()).into_iter().filter(|file| !before.contains(file));
             new.filter_map(|file| subtask_of(&file)).collect::<BTreeSet<_>>().len() >= parallelism

@@ -12,6 +12,7 @@ mod converted;
 mod elastic;
 mod examples;
 mod flink_api;
+mod from_release;
 mod job_manager_loss;
 #[cfg(feature = "connectors")]
 mod kafka;

@@ -1,7 +1,7 @@
 //! Faults of the operator, a node and the API server. Each of these tests has the cluster to itself.
 
 mod drains;
-mod operator;
+pub mod operator;
 
 use std::time::{Duration, Instant};
 
