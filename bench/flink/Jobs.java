@@ -2,16 +2,19 @@ import java.time.Duration;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.functions.RichMapFunction;
+import org.apache.flink.api.common.serialization.SimpleStringEncoder;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
 import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.api.java.tuple.Tuple2;
 import org.apache.flink.api.java.tuple.Tuple3;
+import org.apache.flink.connector.file.sink.FileSink;
 import org.apache.flink.connector.file.src.FileSource;
 import org.apache.flink.connector.file.src.reader.TextLineInputFormat;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.OnCheckpointRollingPolicy;
 import org.apache.flink.streaming.api.windowing.assigners.TumblingEventTimeWindows;
 import org.apache.flink.util.Collector;
 
@@ -19,7 +22,7 @@ import org.apache.flink.util.Collector;
 public final class Jobs {
     static final TypeInformation<Tuple2<Long, Long>> PAIR = Types.TUPLE(Types.LONG, Types.LONG);
     private static final long SUM_KEYS = 1_000_000;
-    private static final long WINDOW_KEYS = 10_000;
+    static final long WINDOW_KEYS = 10_000;
     private static final long EVENTS_PER_MS = 2000;
 
     public static void main(String[] args) throws Exception {
@@ -29,8 +32,11 @@ public final class Jobs {
                 case "chain" -> chain(env, Long.parseLong(args[1]));
                 case "sum" -> sum(env, Long.parseLong(args[1]));
                 case "window" -> window(env, Long.parseLong(args[1]));
-                case "words" -> words(env, args[1]);
+                case "words", "inline-words" -> words(env, args[1]);
                 case "sql" -> Query.build(env, args[1], args[2]);
+                case "orders" -> Orders.build(env, args);
+                case "replay" -> Replay.build(env, args);
+                case "busy" -> busy(env, Long.parseLong(args[1]), args[4]);
                 case "steady" -> Steady.build(env, args);
                 case "large-state" -> LargeState.build(env, args);
                 default -> throw new IllegalArgumentException(args[0]);
@@ -40,7 +46,7 @@ public final class Jobs {
         }
     }
 
-    private static long scramble(long number) {
+    static long scramble(long number) {
         long product = number * 0x9E3779B97F4A7C15L;
         return ((product ^ (product >>> 32)) * 0x9E3779B97F4A7C15L) >>> 33;
     }
@@ -90,6 +96,18 @@ public final class Jobs {
             .keyBy(pair -> pair.f0, Types.STRING)
             .map(new RunningSum<>(), counted)
             .sinkTo(new Tally<>((pair, tally) -> tally.add(pair.f0.length() * 256L + pair.f0.charAt(0), pair.f1)));
+    }
+
+    private static void busy(StreamExecutionEnvironment env, long millis, String output) {
+        env.fromSequence(0, Long.MAX_VALUE / 2)
+            .keyBy(number -> number % 1000, Types.LONG)
+            .map(number -> {
+                Thread.sleep(millis);
+                return number;
+            })
+            .sinkTo(FileSink.<Long>forRowFormat(new Path(output), new SimpleStringEncoder<>())
+                .withRollingPolicy(OnCheckpointRollingPolicy.build())
+                .build());
     }
 
     /** Replaces a pair's amount by the sum so far of its key. */

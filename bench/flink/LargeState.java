@@ -24,6 +24,9 @@ import org.apache.flink.util.Collector;
 final class LargeState {
     private static final TypeInformation<byte[]> BYTES = PrimitiveArrayTypeInfo.BYTE_PRIMITIVE_ARRAY_TYPE_INFO;
     private static final long POLL_MS = 20;
+    private static final int SPLITS = 2;
+    /** Tells the sinks of one process apart, also over restarts. */
+    private static final AtomicLong SINKS = new AtomicLong();
 
     static void build(StreamExecutionEnvironment env, String[] args) {
         int words = Integer.parseInt(args[2]);
@@ -124,7 +127,7 @@ final class LargeState {
                         load(out, subtask, subtasks);
                         continue;
                     }
-                    for (long number = start + subtask; number < end && !cancelled; number += subtasks) {
+                    for (long number = start + subtask; number < end && !cancelled; number += SPLITS) {
                         out.collect(switch (pattern) {
                             case "Uniform" -> (noise(number, 0) >>> 1) % keys;
                             case "Zipf" -> spread(zipfRank(number, keys), keys);
@@ -157,7 +160,7 @@ final class LargeState {
     private static final class Reporter implements Sink<Tuple2<Long, Long>> {
         @Override
         public SinkWriter<Tuple2<Long, Long>> createWriter(WriterInitContext context) {
-            int subtask = context.getTaskInfo().getIndexOfThisSubtask();
+            long id = SINKS.incrementAndGet();
             Tally.Totals totals = new Tally.Totals();
             AtomicLong count = new AtomicLong();
             Thread printer = new Thread(() -> {
@@ -166,7 +169,7 @@ final class LargeState {
                         if (count.get() != printed) {
                             printed = count.get();
                             System.out.println(
-                                "PROGRESS " + subtask + " " + printed + " " + Long.toUnsignedString(totals.sum));
+                                "PROGRESS " + id + " " + printed + " " + Long.toUnsignedString(totals.sum));
                         }
                     }
                 } catch (InterruptedException closed) {

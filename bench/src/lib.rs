@@ -3,6 +3,7 @@
 pub mod churn;
 pub mod large_state;
 pub mod one_key;
+pub mod orders;
 
 use std::fmt;
 
@@ -14,6 +15,8 @@ pub const WINDOW_KEYS: u64 = 10_000;
 pub const WINDOW_MS: u64 = 1000;
 /// The events in a millisecond of event time: a thousand from each of two sources.
 pub const EVENTS_PER_MS: u64 = 2000;
+/// The job whose repeated records are counted prints a line after so many records of an operator.
+pub const REPLAY_REPORT_EVERY: u64 = 10;
 
 /// Turns consecutive numbers into ones that look random.
 #[inline]

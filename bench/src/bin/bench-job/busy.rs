@@ -1,4 +1,4 @@
-//! An endless backlog before a slow operator. Flink has no such job.
+//! An endless backlog before a slow operator.
 
 use std::time::Duration;
 

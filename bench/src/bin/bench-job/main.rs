@@ -5,11 +5,15 @@ mod churn;
 mod large_state;
 mod nexmark;
 mod one_key;
+mod orders;
 mod pause;
+mod replay;
 mod sql;
 mod steady;
 
 use std::marker::PhantomData;
+use std::num::NonZeroU64;
+use std::ops::Deref;
 use std::time::Duration;
 
 use riffle::connectors::{SequenceSource, TextSource};
@@ -22,8 +26,11 @@ enum Job {
     Sum { records: u64 },
     Window { records: u64 },
     Words { input: String },
+    InlineWords { input: String },
     Nexmark(nexmark::Args),
     Sql(sql::Args),
+    Orders(orders::Args),
+    Replay { records: u64, rate: NonZeroU64 },
     Steady(steady::Args),
     Busy(busy::Args),
     LargeState(large_state::Args),
@@ -38,9 +45,12 @@ fn main() -> std::process::ExitCode {
             Job::Chain { records } => chain(env, records),
             Job::Sum { records } => sum(env, records),
             Job::Window { records } => window(env, records),
-            Job::Words { input } => words(env, &input),
+            Job::Words { input } => words::<String>(env, &input),
+            Job::InlineWords { input } => words::<ecow::EcoString>(env, &input),
             Job::Nexmark(args) => nexmark::build(env, args)?,
             Job::Sql(args) => sql::build(env, args)?,
+            Job::Orders(args) => orders::build(env, args),
+            Job::Replay { records, rate } => replay::build(env, records, rate),
             Job::Busy(args) => busy::build(env, args),
             Job::Steady(args) => steady::build(env, args),
             Job::LargeState(args) => large_state::build(env, args),
@@ -85,10 +95,10 @@ fn window(env: &StreamEnv, records: u64) {
     tally(&totals, |&(key, count, sum)| (key, count * sum));
 }
 
-fn words(env: &StreamEnv, input: &str) {
+fn words<Word: Record + Eq + Deref<Target = str> + for<'a> From<&'a str>>(env: &StreamEnv, input: &str) {
     let counts = env
         .add_source(TextSource::new(input))
-        .flat_map(|line| line.split_ascii_whitespace().map(String::from).collect::<Vec<_>>())
+        .flat_map(|line| line.split_ascii_whitespace().map(Word::from).collect::<Vec<_>>())
         .key_by_ref(|word| word)
         .map_with_state(|count: &mut Option<u64>, word| {
             let count = count.get_or_insert(0);

@@ -1,4 +1,4 @@
-//! Checkpoints, stops, cancels, moves and memory of a job with a backlog and a slow operator. Riffle runs alone.
+//! Checkpoints, stops, cancels, moves and memory of a job with a backlog and a slow operator.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -8,10 +8,13 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
 use crate::Options;
-use crate::cluster::{Cluster, Setup, System};
-use crate::figures::{Runs, columns, heading};
+use crate::cluster::{Cluster, Setup, System, arguments};
+use crate::figures::{Runs, columns, cost_row, heading};
+use crate::recovery::{COLUMNS, milliseconds};
 
 const JOB_ID: &str = "0123456789abcdef0123456789abcdef";
+const KEYS: [(&str, &str); 3] =
+    [("parallelism.default", "4"), ("execution.checkpointing.interval", "1s"), ("riffle.job-id", JOB_ID)];
 /// Enough for batches and credit to reach their largest.
 const FAST_RECORDS: u64 = 2_000_000;
 
@@ -52,28 +55,58 @@ pub fn measure(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn start(options: &Options, millis: u64, bytes: usize, fast_records: u64) -> Result<Cluster<'_>> {
-    let args = format!("busy {millis} {bytes} {fast_records} {{folder}}/output")
-        .split(' ')
-        .map(String::from)
-        .collect();
-    let keys = &[
-        ("parallelism.default", "4"),
-        ("execution.checkpointing.interval", "1s"),
-        ("riffle.job-id", JOB_ID),
+/// Checkpoints behind 10 ms a record. Flink's are unaligned, and Riffle's both as by default and with Flink's keys.
+pub fn compare_checkpoints(options: &Options) -> Result<()> {
+    const UNALIGNED: [(&str, &str); 2] = [
+        ("execution.checkpointing.unaligned.enabled", "true"),
+        ("execution.checkpointing.aligned-checkpoint-timeout", "0 ms"),
     ];
-    let mut cluster =
-        Cluster::start(options, Setup { system: System::Riffle, args, task_managers: 1, slots: 4, keys })?;
+    const DEBLOATED: [(&str, &str); 2] = [
+        ("taskmanager.network.memory.buffer-debloat.enabled", "true"),
+        ("taskmanager.network.memory.buffer-debloat.target", "250 ms"),
+    ];
+    let mean_time = |system, own: &[(&str, &str)], warm_up| {
+        let keys = [&KEYS, own].concat();
+        let mut cluster = launch(options, system, "10 0 0", &keys)?;
+        cluster.pass(warm_up);
+        Runs::of(|| Ok(checkpoint_times(&mut cluster, 10)?.into_iter().map(milliseconds).sum::<f64>() / 10.0))
+    };
+    heading("A checkpoint with a backlog behind 10 ms a record, in ms", &COLUMNS);
+    let flink =
+        options.on_flink(|| mean_time(System::Flink, &[UNALIGNED, DEBLOATED].concat(), options.warm_up()))?;
+    for (name, keys) in [("Both unaligned", &UNALIGNED[..]), ("Riffle with its defaults", &[])] {
+        cost_row(name, flink.as_ref(), &mean_time(System::Riffle, keys, Duration::from_secs(3))?);
+    }
+    Ok(())
+}
+
+fn start(options: &Options, millis: u64, bytes: usize, fast_records: u64) -> Result<Cluster<'_>> {
+    launch(options, System::Riffle, &format!("{millis} {bytes} {fast_records}"), &KEYS)
+}
+
+fn launch<'a>(
+    options: &'a Options,
+    system: System,
+    numbers: &str,
+    keys: &'a [(&str, &str)],
+) -> Result<Cluster<'a>> {
+    let args = arguments(&format!("busy {numbers} {{folder}}/output"));
+    let mut cluster = Cluster::start(options, Setup { system, args, task_managers: 1, slots: 4, keys })?;
     cluster.wait_running(8)?;
     Ok(cluster)
 }
 
-/// Of the first three.
+/// Of the first three, in seconds.
 fn longest_checkpoint(cluster: &mut Cluster) -> Result<f64> {
-    (0..3).try_fold(0.0, |longest: f64, _| {
+    Ok(checkpoint_times(cluster, 3)?.into_iter().max().unwrap_or_default().as_secs_f64())
+}
+
+fn checkpoint_times(cluster: &mut Cluster, count: usize) -> Result<Vec<Duration>> {
+    let time = |_| {
         let triggered = cluster.wait_for("Triggering checkpoint")?.time;
-        Ok(longest.max((cluster.wait_for("Completed checkpoint")?.time - triggered).as_secs_f64()))
-    })
+        Ok(cluster.wait_for("Completed checkpoint")?.time - triggered)
+    };
+    (0..count).map(time).collect()
 }
 
 /// From SIGTERM until all tasks run on a spare.

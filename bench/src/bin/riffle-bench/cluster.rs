@@ -147,9 +147,9 @@ impl<'a> Cluster<'a> {
             command.env("MALLOC_ARENA_MAX", "2");
         }
         command
-            .env("FLINK_PLUGINS_DIR", &self.options.flink_plugins)
+            .env("FLINK_PLUGINS_DIR", self.options.flink_jars.join("plugins"))
             .env("AWS_EC2_METADATA_DISABLED", "true");
-        command.env("FLINK_LIB_DIR", &self.options.flink_lib).arg(action);
+        command.env("FLINK_LIB_DIR", self.options.flink_jars.join("lib")).arg(action);
         command
     }
 
@@ -235,7 +235,9 @@ impl<'a> Cluster<'a> {
                 Some(line) if is_done(self, &line) => return Ok(line),
                 Some(line) if !has_failed(&line.text) => {}
                 _ => {
-                    let end = Instant::now() + Duration::from_millis(20);
+                    // The cause follows.
+                    self.latest.drain(..self.latest.len().saturating_sub(LINES_KEPT / 4));
+                    let end = Instant::now() + Duration::from_millis(200);
                     while self.latest.len() < LINES_KEPT && self.line_until(end).is_some() {}
                     bail!("waited in vain for {what}:\n{}", Vec::from(self.latest.clone()).join("\n"))
                 }
@@ -271,7 +273,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// The job's path in Flink's REST API.
-    fn job_path(&self) -> Result<String> {
+    pub fn job_path(&self) -> Result<String> {
         let jobs: Value = serde_json::from_str(&http(REST_PORT, "GET /jobs", "")?)?;
         Ok(format!("/jobs/{}", jobs["jobs"][0]["id"].as_str().context("there is no job")?))
     }

@@ -7,11 +7,13 @@ mod durable;
 mod figures;
 mod growth;
 mod http;
+mod kafka;
 mod latency;
 mod nexmark;
 mod postgres;
 mod process;
 mod recovery;
+mod replay;
 mod s3;
 mod state;
 mod throughput;
@@ -25,25 +27,25 @@ use clap::{Parser, ValueEnum};
 /// How often each figure is measured.
 const RUNS: usize = 3;
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Options {
     /// What to measure; without any, all
     parts: Vec<Part>,
     /// Flink's home
     #[arg(long)]
     flink: PathBuf,
-    /// Flink's libraries, with the jar of `bench/flink` among them
+    /// Has Flink's `lib`, with the jar of `bench/flink`, and its `plugins`. Those for Kafka and Parquet are in `connectors`
     #[arg(long)]
-    flink_lib: PathBuf,
-    /// Flink's plugins, with that for S3 among them
-    #[arg(long)]
-    flink_plugins: PathBuf,
+    flink_jars: PathBuf,
     /// The folder of the Nexmark queries in SQL
     #[arg(long)]
     sql: PathBuf,
     /// The script that runs PostgreSQL
     #[arg(long)]
     postgres: PathBuf,
+    /// The script that runs Kafka
+    #[arg(long)]
+    kafka: PathBuf,
     /// The script that makes certificates
     #[arg(long)]
     certificates: PathBuf,
@@ -51,8 +53,11 @@ struct Options {
     #[arg(long, default_value = "")]
     only: String,
     /// The events that each Nexmark query reads
-    #[arg(long, default_value_t = 3_000_000)]
+    #[arg(long, default_value_t = 2_000_000)]
     events: u64,
+    /// The messages that wait in Kafka
+    #[arg(long, default_value_t = 1_000_000)]
+    orders: u64,
     /// Leave Flink out, as when tuning
     #[arg(long)]
     without_flink: bool,
@@ -74,8 +79,21 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
+    /// From Kafka to Kafka, through a keyed window
+    Kafka,
+    /// From Kafka to Parquet on S3, in SQL
+    KafkaParquet,
+    /// From Kafka to Kafka, at a steady rate
+    KafkaLatency,
     Throughput,
-    Nexmark,
+    /// The Nexmark queries that keep no state
+    NexmarkRows,
+    /// Those that aggregate
+    NexmarkGroups,
+    /// Those that join
+    NexmarkJoins,
+    /// Those that rank
+    NexmarkRanks,
     /// The sink into PostgreSQL
     Postgres,
     /// What encryption costs
@@ -84,6 +102,10 @@ enum Part {
     Recovery,
     Growth,
     Busy,
+    /// Checkpoints behind a slow operator
+    Backlog,
+    /// What one lost TaskManager of eight repeats
+    Replay,
     /// What a durable edge costs
     Durable,
     /// Throughput with more state than memory
@@ -107,6 +129,11 @@ impl Options {
         Duration::from_secs(self.warm_up)
     }
 
+    /// With these, Flink has Hadoop, which would cost it time and memory in the other parts.
+    fn with_connectors(&self) -> Self {
+        Self { flink_jars: self.flink_jars.join("connectors"), ..self.clone() }
+    }
+
     /// Flink's side of a comparison, unless it is left out.
     fn on_flink<T>(&self, measure: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         (!self.without_flink).then(measure).transpose()
@@ -117,13 +144,11 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let wants =
         |part| (options.parts.is_empty() && options.baseline.is_none()) || options.parts.contains(&part);
-    let mut speedups = Vec::new();
+    let mut speedups = kafka::measure(&options, wants)?;
     if wants(Part::Throughput) {
         speedups.extend(throughput::measure(&options)?);
     }
-    if wants(Part::Nexmark) {
-        speedups.extend(nexmark::measure(&options)?);
-    }
+    speedups.extend(nexmark::measure(&options, wants)?);
     if let Some(path) = &options.chart {
         std::fs::write(path, figures::chart(&speedups))?;
     }
@@ -144,6 +169,12 @@ fn main() -> Result<()> {
     }
     if wants(Part::Busy) {
         busy::measure(&options)?;
+    }
+    if wants(Part::Backlog) {
+        busy::compare_checkpoints(&options)?;
+    }
+    if wants(Part::Replay) {
+        replay::measure(&options)?;
     }
     if wants(Part::Durable) {
         durable::measure(&options)?;

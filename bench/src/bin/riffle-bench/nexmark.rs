@@ -9,10 +9,10 @@ use nexmark::EventGenerator;
 use nexmark::config::NexmarkConfig;
 use riffle_bench::{Tally, checksum};
 
-use crate::Options;
 use crate::cluster::{Cluster, Setup, System};
 use crate::figures::{Speedup, heading, speed_row};
 use crate::throughput::{for_each_line, next_run, on_warm_flink, per_cpu_second};
+use crate::{Options, Part};
 
 const COLUMNS: [&str; 5] = ["Query", "Flink", "Riffle", "Riffle / Flink", "Riffle, written by hand"];
 /// The queries that are among the example jobs too.
@@ -24,7 +24,20 @@ const MINI_BATCHES: [(&str, &str); 3] = [
     ("table.exec.mini-batch.size", "50000"),
 ];
 
-pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
+/// Flink cannot run q6.
+const PARTS: [(Part, &[u8]); 4] = [
+    (Part::NexmarkRows, &[0, 1, 2, 10, 13, 14, 21, 22]),
+    (Part::NexmarkGroups, &[5, 11, 12, 15, 16, 17]),
+    (Part::NexmarkJoins, &[3, 4, 7, 8, 20]),
+    (Part::NexmarkRanks, &[9, 18, 19]),
+];
+
+pub fn measure(options: &Options, wants: impl Fn(Part) -> bool) -> Result<Vec<Speedup>> {
+    let mut numbers = Vec::from_iter(PARTS.into_iter().filter(|(part, _)| wants(*part)).flat_map(|it| it.1));
+    if numbers.is_empty() {
+        return Ok(Vec::new());
+    }
+    numbers.sort();
     heading("Nexmark: million events per CPU-second", &COLUMNS);
     // Flink skips a folder with the usual name, which starts with a dot.
     let folder = tempfile::TempDir::with_prefix("nexmark")?;
@@ -37,8 +50,7 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
     )?;
 
     let mut speedups = Vec::new();
-    // Flink cannot run q6.
-    let queries = (0..=22).filter(|number| *number != 6).map(|number| format!("q{number}"));
+    let queries = numbers.into_iter().map(|number| format!("q{number}"));
     for query in
         queries.filter(|query| options.only.is_empty() || options.only.split(',').any(|it| it == query))
     {

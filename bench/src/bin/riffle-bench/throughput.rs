@@ -15,6 +15,7 @@ use riffle_bench::{EVENTS_PER_MS, SUM_KEYS, Tally, WINDOW_KEYS, WINDOW_MS, amoun
 use crate::Options;
 use crate::cluster::{Cluster, Setup, System};
 use crate::figures::{Runs, Speedup, heading, speed_row};
+use crate::process::Line;
 
 const COLUMNS: [&str; 5] = ["Work", "Flink", "Riffle", "Riffle / Flink", "Plain loop"];
 pub const FLINK_AT_ITS_BEST: [(&str, &str); 2] =
@@ -37,12 +38,13 @@ const fn work(name: &'static str, job: &'static str, task_managers: usize, milli
     Work { name, job, task_managers, flink_records, riffle_records }
 }
 
-const WORK: [Work; 5] = [
+const WORK: [Work; 6] = [
     work("Chain: generate, map, filter", "chain", 1, [100, 4000]),
     work("Running sum, 1M keys", "sum", 1, [10, 100]),
     work("The same across two TaskManagers", "sum", 2, [8, 80]),
     work("Tumbling window, 10k keys", "window", 1, [20, 200]),
     work("Word count", "words", 1, [16, 80]),
+    work("Word count, with inline strings", "inline-words", 1, [16, 80]),
 ];
 
 pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
@@ -53,7 +55,7 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
             continue;
         }
         let input = |records: u64| match job {
-            "words" => write_words(folder.path(), records),
+            "words" | "inline-words" => write_words(folder.path(), records),
             _ => Ok(records.to_string()),
         };
         let (small, large) = (input(flink_records)?, input(riffle_records)?);
@@ -96,7 +98,8 @@ pub fn compare_with_baseline(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
     // The other runs may end before their first checkpoint.
     let checkpointed = work("Running sum, 1M keys, a checkpoint each second", "sum", 1, [0, 400]);
-    let cases = WORK.map(|work| (work, "2s")).into_iter().chain([(checkpointed, "1s")]);
+    let released = WORK.into_iter().filter(|work| work.job != "inline-words");
+    let cases = released.map(|work| (work, "2s")).chain([(checkpointed, "1s")]);
     for (Work { name, job, task_managers, riffle_records, .. }, interval) in cases {
         if !name.contains(&options.only) {
             continue;
@@ -174,23 +177,39 @@ pub fn on_warm_flink(options: &Options, setup: Setup, records: u64, expected: Op
 
 /// Waits for the job's end. Returns the CPU time that it took, and what its sinks printed.
 pub fn next_run(cluster: &mut Cluster, cpu_before: f64) -> Result<(f64, Tally)> {
-    let mut results = Vec::new();
-    cluster.read("the job's end", |_, line| {
-        results.extend(line.text.split_once("RESULT ").map(|(_, numbers)| numbers.to_owned()));
+    let mut results = Results::default();
+    cluster.read("the job's end", |_, line| results.ends_with(line))?;
+    Ok((cluster.cpu_seconds()? - cpu_before, results.tally()?))
+}
+
+/// What a job's sinks print at its end.
+#[derive(Default)]
+pub struct Results(Vec<String>);
+
+impl Results {
+    /// Takes the next line, and says whether the job has ended.
+    pub fn ends_with(&mut self, line: &Line) -> bool {
+        self.0.extend(line.text.split_once("RESULT ").map(|(_, numbers)| numbers.to_owned()));
         // A job of a few milliseconds is never reported as RUNNING.
         line.text.split_once("switched from state ").is_some_and(|(_, states)| states.contains("to FINISHED"))
-    })?;
-    let (cpu_seconds, mut tally) = (cluster.cpu_seconds()? - cpu_before, Tally::default());
-    for numbers in results {
-        let (count, sum) = numbers.split_once(' ').context("a result has two numbers")?;
-        tally.merge(Tally { count: count.parse()?, sum: sum.parse()? });
     }
-    Ok((cpu_seconds, tally))
+
+    pub fn tally(self) -> Result<Tally> {
+        let mut tally = Tally::default();
+        for numbers in self.0 {
+            let (count, sum) = numbers.split_once(' ').context("a result has two numbers")?;
+            tally.merge(Tally { count: count.parse()?, sum: sum.parse()? });
+        }
+        Ok(tally)
+    }
 }
 
 /// Makes a folder of files with ten words to a line. They are links to one file.
 fn write_words(parent: &Path, words: u64) -> Result<String> {
     let (folder, mut random) = (parent.join(words.to_string()), fastrand::Rng::with_seed(1));
+    if folder.exists() {
+        return Ok(folder.to_string_lossy().into_owned());
+    }
     std::fs::create_dir(&folder)?;
     let word = |_| (0..random.usize(4..=10)).map(|_| random.lowercase()).collect();
     let vocabulary: Vec<String> = (0..DISTINCT_WORDS).map(word).collect();

@@ -1,8 +1,10 @@
 //! What holds large state, and how each is set up.
 
+use anyhow::{Context, Result};
+
 use super::NO_PERIODIC_CHECKPOINTS;
-use crate::cluster::System;
-use crate::s3;
+use crate::cluster::{OutOfMemory, System};
+use crate::{Options, s3};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
@@ -10,6 +12,9 @@ pub enum Engine {
     Riffle,
     RocksDb,
     ForSt,
+    /// ForSt with its files on S3, which is how it recovers fastest.
+    #[value(name = "forst-s3")]
+    ForStOnS3,
 }
 
 /// Both systems wait equally long before each restart.
@@ -50,6 +55,26 @@ impl Engine {
         if self == Self::Riffle { System::Riffle } else { System::Flink }
     }
 
+    /// Calls `run` with a memory limit, unless the engine is left out. Flink gets more until it lives. Riffle must live in
+    /// what it has.
+    pub fn within_memory<T>(self, options: &Options, run: impl Fn(u64) -> Result<T>) -> Result<Option<T>> {
+        const MOST_MIB: u64 = 4096;
+        let is_flink = self != Self::Riffle;
+        if !options.state.engines.contains(&self) || (is_flink && options.without_flink) {
+            return Ok(None);
+        }
+        let mut memory = options.state.flink_memory.filter(|_| is_flink).unwrap_or(options.state.memory);
+        loop {
+            match run(memory) {
+                Err(error) if is_flink && error.is::<OutOfMemory>() && memory < MOST_MIB => {
+                    println!("\nIn {memory} MiB, {self:?} was killed, so it gets twice that.");
+                    memory *= 2;
+                }
+                figures => return figures.map(Some).with_context(|| format!("{self:?} in {memory} MiB")),
+            }
+        }
+    }
+
     /// For a TaskManager with this many MiB. Riffle finds its limit by itself.
     pub fn keys(self, memory: u64) -> Vec<(String, String)> {
         let mut keys = Vec::new();
@@ -65,6 +90,7 @@ impl Engine {
             Self::RocksDb => ("rocksdb", &[]),
             // From S3 it would read through a cache in Java, which costs more.
             Self::ForSt => ("forst", &[("primary-dir", "local-dir"), ("sync.enforce-local", "true")]),
+            Self::ForStOnS3 => ("forst", &[("cache.size-based-limit", "8gb")]),
         };
         set("", &FLINK);
         set("state.backend.", &[("type", name)]);

@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use riffle_bench::large_state::Pattern;
 
 use super::engine::Engine;
 use super::loaded::Loaded;
-use crate::cluster::OutOfMemory;
 use crate::figures::{Runs, columns_of, cost_row, heading, rounded, shown};
 use crate::recovery::milliseconds;
 use crate::s3::S3Server;
@@ -42,14 +41,14 @@ struct Figures {
 pub fn measure(options: &Options, wants: impl Fn(Part) -> bool) -> Result<()> {
     let on = |engine, megabytes, is_large| {
         let wanted = Wanted {
-            throughput: is_large && wants(Part::LargeState),
+            throughput: is_large && wants(Part::LargeState) && engine != Engine::ForStOnS3,
             incremental: is_large && wants(Part::Incremental) && engine == Engine::Riffle,
             restore: wants(Part::Restore) && engine != Engine::ForSt,
         };
-        let runs =
-            options.state.engines.contains(&engine) && (engine == Engine::Riffle || !options.without_flink);
-        let is_needed = runs && (wanted.throughput || wanted.incremental || wanted.restore);
-        is_needed.then(|| within_memory(options, engine, megabytes, wanted)).transpose()
+        if !(wanted.throughput || wanted.incremental || wanted.restore) {
+            return Ok(None);
+        }
+        Engine::within_memory(engine, options, |memory| on_engine(options, engine, memory, megabytes, wanted))
     };
     let (large, small) = (options.state.state_mb, options.state.state_mb / 10);
     let [riffle, rocksdb] = [on(Engine::Riffle, large, true)?, on(Engine::RocksDb, large, true)?];
@@ -65,22 +64,25 @@ pub fn measure(options: &Options, wants: impl Fn(Part) -> bool) -> Result<()> {
         throughput_table(large, [rocksdb.as_ref(), forst.as_ref(), riffle.as_ref()]);
     }
     if wants(Part::Restore) {
-        let at_small = [on(Engine::RocksDb, small, false)?, on(Engine::Riffle, small, false)?];
-        let columns = ["", "Flink's RocksDB", "Riffle", "Riffle / Flink"];
+        let forst = on(Engine::ForStOnS3, large, true)?;
+        let at_small = [Engine::RocksDb, Engine::ForStOnS3, Engine::Riffle].map(|it| on(it, small, false));
+        let [small_rocksdb, small_forst, small_riffle] = at_small;
+        let columns = ["", "Flink", "Riffle", "Riffle / Flink"];
         heading("From `kill -9` of the TaskManager, with a spare and on S3, in ms", &columns);
-        for (megabytes, figures) in [(small, at_small), (large, [rocksdb, riffle])] {
-            let [flink, riffle] = figures.map(|it| it?.restore);
-            let Some(riffle) = riffle else { continue };
-            for (index, end) in ["the first output", &format!("{BACKLOG} records")].iter().enumerate() {
-                cost_row(
-                    &format!("{megabytes} MB, to {end}"),
-                    flink.as_ref().map(|it| &it[index]),
-                    &riffle[index],
-                );
-            }
-        }
+        restore_rows(small, [small_rocksdb?, small_forst?, small_riffle?]);
+        restore_rows(large, [rocksdb, forst, riffle]);
     }
     Ok(())
+}
+
+fn restore_rows(megabytes: u64, engines: [Option<Figures>; 3]) {
+    let [rocksdb, forst, Some(riffle)] = engines.map(|it| it?.restore) else { return };
+    for (backend, flink) in [("RocksDB", rocksdb), ("ForSt", forst)] {
+        for (index, end) in ["the first output", &format!("{BACKLOG} records")].iter().enumerate() {
+            let name = format!("{megabytes} MB, {backend}, to {end}");
+            cost_row(&name, flink.as_ref().map(|it| &it[index]), &riffle[index]);
+        }
+    }
 }
 
 fn throughput_table(megabytes: u64, engines: [Option<&Figures>; 3]) {
@@ -106,23 +108,6 @@ fn throughput_table(megabytes: u64, engines: [Option<&Figures>; 3]) {
     };
     row("Memory limit, MiB", |it| it.limit_mib.to_string());
     row("Peak resident memory, MiB", |it| rounded(it.peak_mib));
-}
-
-/// Flink gets more memory until it lives. Riffle must live in what it has.
-fn within_memory(options: &Options, engine: Engine, megabytes: u64, wanted: Wanted) -> Result<Figures> {
-    let is_flink = engine != Engine::Riffle;
-    let mut memory = options.state.flink_memory.filter(|_| is_flink).unwrap_or(options.state.memory);
-    loop {
-        match on_engine(options, engine, memory, megabytes, wanted) {
-            Err(error) if is_flink && error.is::<OutOfMemory>() && memory < megabytes.max(2048) => {
-                println!(
-                    "\nWith {megabytes} MB in {memory} MiB, {engine:?} was killed, so it gets twice that."
-                );
-                memory *= 2;
-            }
-            figures => return figures.with_context(|| format!("{engine:?}, {megabytes} MB in {memory} MiB")),
-        }
-    }
 }
 
 fn on_engine(

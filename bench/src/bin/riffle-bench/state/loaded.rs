@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use riffle_bench::large_state::{Pattern, Step};
 use riffle_bench::{Tally, noise};
 use rustix::process::Signal;
+use serde_json::Value;
 
 use crate::Options;
 use crate::cluster::{Cluster, Setup, System, arguments};
@@ -129,6 +130,26 @@ impl<'a> Loaded<'a> {
         ensure!(ends.len() == from, "{} of {from} subtasks have ended", ends.len());
         self.complete(step)?;
         Ok(last_start.time - ends.into_iter().min().unwrap_or(last_start.time))
+    }
+
+    /// Rescales Flink's job, which must have the adaptive scheduler, between two steps: so it has no record to cancel or to
+    /// repeat. Returns the time from when it begins to cancel its tasks until the last new one gives its first output.
+    pub fn rescale_flink(&mut self, to: usize, records: u64) -> Result<Duration> {
+        let path = format!("{}/resource-requirements", self.cluster.job_path()?);
+        let mut vertices: HashMap<String, Value> =
+            serde_json::from_str(&http(REST_PORT, &format!("GET {path}"), "")?)?;
+        vertices.values_mut().for_each(|vertex| vertex["parallelism"]["upperBound"] = to.into());
+        http(REST_PORT, &format!("PUT {path}"), &serde_json::to_string(&vertices)?)?;
+        let stopped =
+            self.cluster.read_healthy("the rescale", |line| line.text.contains(" to CANCELING"))?.time;
+        self.cluster.read_healthy("the new tasks", |line| line.text.contains(" to DEPLOYING"))?;
+        let (step, mut starts) = (self.order(Pattern::Uniform, records)?, 0);
+        let last_start = self.cluster.read_healthy("every new subtask's output", |line| {
+            note_progress(&mut self.reported, line);
+            starts += usize::from(line.text == "FIRST OUTPUT");
+            starts == to
+        })?;
+        self.complete(step).map(|_| last_start.time - stopped)
     }
 
     /// Waits until the newest TaskManager uses next to no CPU.

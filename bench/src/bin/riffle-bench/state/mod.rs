@@ -16,7 +16,7 @@ use crate::{Part, RUNS};
 /// For jobs that take checkpoints only on request. Flink's first comes at a random time within the interval.
 const NO_PERIODIC_CHECKPOINTS: (&str, &str) = ("execution.checkpointing.interval", "10000h");
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "state")]
 pub struct Options {
     /// The size of the state in MB. The other parts' sizes follow from it
@@ -31,8 +31,8 @@ pub struct Options {
     /// The same for Flink, if it is to differ. It is doubled whenever Flink is killed for its memory
     #[arg(long)]
     flink_memory: Option<u64>,
-    /// What runs large-state and restore
-    #[arg(long, value_delimiter = ',', default_value = "riffle,rocksdb,forst")]
+    /// What runs large-state, restore and rescale
+    #[arg(long, value_delimiter = ',', default_value = "riffle,rocksdb,forst,forst-s3")]
     engines: Vec<Engine>,
     /// How often each figure is measured
     #[arg(long, default_value_t = RUNS, value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
