@@ -24,6 +24,8 @@ export PATH := $(CACHE)/prometheus/bin:$(PATH):$(CACHE)/seaweedfs/bin:$(CACHE)/k
 # Every command takes the same flags, so that nothing is compiled twice.
 ALL := --workspace --all-features --locked
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
+# Suites that keep the cores busy take turns. Side by side they would only run out of patience.
+IN_TURN := flock --close $(BIN)/cores.lock
 CHART := charts/riffle-operator
 DASHBOARDS := charts/dashboards
 
@@ -41,12 +43,12 @@ test: $(SET_UP) ## Set up and run every test but the long ones
 test-local: test-units test-processes test-docs ## Run the tests that need no cluster
 
 test-units: $(SET_UP) ## Run the tests within the crates
-	e2e/run-tests.sh '(?!processes$$|cluster$$).*' $(FILTER)
+	$(IN_TURN) e2e/run-tests.sh '(?!processes$$|cluster$$).*' $(FILTER)
 # The operators' tests and the comparison with Flink again, with so little memory that all state spills.
-	RIFFLE_TEST_SPILL=1 e2e/run-tests.sh riffle $(or $(FILTER),$(addprefix tests::,enrichment:: flink:: windows:: two_inputs:: event_time:: keyed_state::))
+	RIFFLE_TEST_SPILL=1 $(IN_TURN) e2e/run-tests.sh riffle $(or $(FILTER),$(addprefix tests::,enrichment:: flink:: windows:: two_inputs:: event_time:: keyed_state::))
 
 test-processes: $(SET_UP) ## Run the tests that start jobs and servers as processes
-	flock --close $(BIN)/cores.lock e2e/run-tests.sh processes --test-threads $(PROCESS_THREADS) $(FILTER)
+	$(IN_TURN) e2e/run-tests.sh processes --test-threads $(PROCESS_THREADS) $(FILTER)
 
 test-docs: ## Compile and run the code in the docs
 	cargo test $(ALL) --doc

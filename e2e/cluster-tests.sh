@@ -8,7 +8,7 @@ run() { "$(dirname "$0")/run-tests.sh" cluster --ignored --test-threads "$@"; }
 # Those that need the cluster to themselves mostly wait, so they come first, while `make test` has other tests to run.
 run 1 whole_cluster::
 failed=$?
-# The others take turns with the tests of processes, since each of the two keeps two cores busy.
+# The others take turns with the tests of units and of processes, since each suite keeps two cores busy.
 exec {lock}>"${CARGO_TARGET_DIR:-$(dirname "$0")/../target}/debug/cores.lock"
 flock "$lock"
 run "$1" --skip whole_cluster:: --skip from_release:: {lock}>&- && exit "$failed"

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::harness::{Cluster, Job, PATIENCE, Process, TOKEN, eventually, http, own_address};
 use crate::metrics::until_positive;
 
-const PROTOCOL: u8 = 4;
+const PROTOCOL: u8 = 5;
 const OTHER_TOKEN: &str = "another-jobs-token";
 
 fn frame(content: &[u8]) -> Vec<u8> {

@@ -9,22 +9,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+/// One that has not asked for this long has gone. On a busy machine a browser takes seconds to draw the page.
+const PATIENCE: Duration = Duration::from_secs(10);
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Poller {
     /// A browser's tab, by the number that it has drawn.
     Page(u32),
     /// Whoever asked for the savepoint or the stop with this id.
     Savepoint(String),
-}
-
-impl Poller {
-    /// One that has not asked for this long has gone.
-    fn patience(&self) -> Duration {
-        match self {
-            Self::Page(_) => Duration::from_secs(2),
-            Self::Savepoint(_) => Duration::from_secs(10),
-        }
-    }
 }
 
 #[derive(Default)]
@@ -42,7 +35,7 @@ impl Pollers {
             expected.remove(&poller);
             self.served.notify_waiters();
         } else {
-            let until = now + poller.patience();
+            let until = now + PATIENCE;
             expected.insert(poller, until);
         }
     }

@@ -302,3 +302,39 @@ fn a_snapshot_of_version_1_is_imported_beyond_the_memory_unless_its_keys_are_now
     let refusal = operator.backend.values::<u64, u64>("second", None, &mut operator.restored).err().unwrap();
     assert_mentions(&format!("{refusal:#}"), &["`second`", "`op`", "now equal"]);
 }
+
+#[test]
+fn a_state_that_is_written_anew_keeps_what_did_not_change_and_loses_what_was_cleared() {
+    let keys = Vec::from_iter(0..3000_u64);
+    let mut operator = Operator::open("1gb", &[]);
+    let ([often, seldom], mut model) =
+        (["often", "seldom"].map(|it| operator.values::<u64>(it)), BTreeMap::new());
+    let mut set = |operator: &mut Operator, keys: &[u64], value: Option<u64>| {
+        for (key, id) in keys.iter().zip(operator.begin_batch(keys)) {
+            often.borrow_mut().modify(id, |it| *it = value);
+            if seldom.borrow().get(id).is_none() {
+                seldom.borrow_mut().modify(id, |it| *it = Some(*key));
+            }
+            model.insert(*key, value);
+        }
+        operator.backend.end_batch().unwrap();
+        Vec::from_iter(model.values().copied())
+    };
+    set(&mut operator, &keys, Some(1));
+    operator.snapshot().unwrap();
+    set(&mut operator, &keys[..100], None);
+    set(&mut operator, &keys[400..], Some(2));
+    let _given_up = operator.begin_snapshot();
+    let at_barrier = set(&mut operator, &keys[300..500], Some(3));
+    let unfinished = operator.begin_snapshot();
+    let at_end = set(&mut operator, &keys[250..350], None);
+
+    let snapshots = [operator.end_snapshot(unfinished), operator.snapshot()];
+    for (snapshot, expected) in snapshots.into_iter().zip([at_barrier, at_end]) {
+        let mut restored = Operator::open("1gb", &[snapshot.unwrap()]);
+        let ([often, seldom], ids) =
+            (["often", "seldom"].map(|it| restored.values::<u64>(it)), restored.begin_batch(&keys));
+        assert_eq!(Vec::from_iter(ids.iter().map(|id| often.borrow().get(*id).copied())), expected);
+        assert_eq!(Vec::from_iter(ids.iter().filter_map(|id| seldom.borrow().get(*id).copied())), keys);
+    }
+}

@@ -27,13 +27,23 @@ pub use tasks::Tasks;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, condition: impl FnMut() -> Option<T>) -> T {
+    wait_beside(what, || 0, condition)
+}
+
+/// As [`wait_for`], for what comes after much work. A busy machine gets more time, as long as the `work` that is done rises.
+#[track_caller]
+pub fn wait_beside<T>(what: &str, work: impl Fn() -> u64, mut condition: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
+    let (mut done, mut since) = (work(), start);
     loop {
         if let Some(value) = condition() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        if work() > done {
+            (done, since) = (work(), Instant::now());
+        }
+        assert!(since.elapsed() < PATIENCE && start.elapsed() < 5 * PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(1));
     }
 }

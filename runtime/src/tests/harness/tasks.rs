@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use riffle_protocol::ids::{CheckpointId, TaskId};
 use riffle_protocol::state::ExecutionState;
 
-use super::{wait_for, wait_until};
+use super::{wait_beside, wait_for, wait_until};
 use crate::control::{Completion, TaskCommand, TaskEvent, TaskFailure};
 use crate::task::TaskHandle;
 
@@ -70,10 +70,14 @@ impl Tasks {
 
     /// Fails the test if any task fails meanwhile.
     pub fn await_event<T>(&self, task: TaskId, pick: impl Fn(&TaskEvent) -> Option<T>) -> T {
-        wait_for("an event", || {
-            assert_eq!(self.0.values().find_map(Task::failure), None);
-            self.0[&task].events().iter().find_map(&pick)
-        })
+        wait_beside(
+            "an event",
+            || self.read() + self.written(),
+            || {
+                assert_eq!(self.0.values().find_map(Task::failure), None);
+                self.0[&task].events().iter().find_map(&pick)
+            },
+        )
     }
 
     pub fn await_running(&self) {

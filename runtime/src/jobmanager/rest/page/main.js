@@ -100,6 +100,10 @@ function accept(reply) {
   noteRate(job);
 }
 
+addEventListener("pagehide", () => {
+  fetch(`web/job.json?tab=${TAB}&leaving=true`, { keepalive: true }).catch(() => null);
+});
+
 document.addEventListener("click", ({ target }) => {
   const { choose: changes, reveal: id } = target.closest("[data-choose], [data-reveal]")?.dataset ?? {};
   if (changes) choose(JSON.parse(changes));

@@ -51,6 +51,9 @@ struct Poll {
     tab: u32,
     /// The state that the tab shows.
     after: Option<JobState>,
+    /// The tab is being closed or reloaded, so the job's end need not wait for it.
+    #[serde(default)]
+    leaving: bool,
 }
 
 /// The server sets the pace, because a browser slows the timers of a hidden tab, which would miss the job's end.
@@ -62,7 +65,7 @@ async fn job(State(api): State<Api>, Query(poll): Query<Poll>) -> Result<Respons
     )
     .await;
     let view = api.view().await?;
-    api.pollers.replied(Poller::Page(poll.tab), view.status.state.is_terminal());
+    api.pollers.replied(Poller::Page(poll.tab), poll.leaving || view.status.state.is_terminal());
     Ok(Json(model::Job::new(&view, &api.job_manager.settings, api.has_token)).into_response())
 }
 
