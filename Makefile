@@ -64,7 +64,7 @@ test-project: ## Build and run the template outside the checkout, pack the libra
 	e2e/project.sh packages
 
 test-long: $(SET_UP) ## Run the simulator and the chaos test at length
-	RIFFLE_SIM_SEEDS=$(SEEDS) e2e/run-tests.sh riffle every_seed
+	RIFFLE_SIM_SEEDS=$(SEEDS) cargo test --locked --profile long --package riffle-runtime --lib every_seed
 	RIFFLE_CHAOS_FAULTS=$(FAULTS) e2e/run-tests.sh processes chaos --nocapture --test-threads $(PROCESS_THREADS)
 
 test-upgrade: $(SET_UP) ## Upgrade a throwaway cluster from the released operator and runtime, while its jobs run

@@ -75,7 +75,7 @@ impl EngineSource for SequenceSource {
         // A range that stands for an endless one has no lag.
         let pending = (end < u64::MAX).then(|| context.gauge("pendingRecords")).transpose()?;
         let left = splits.iter().map(|split| end.saturating_sub(split.next).div_ceil(stride)).sum();
-        Ok(SequenceReader { splits, round: 0..0, stride, end, left, pending })
+        Ok(SequenceReader { splits, round: 0..0, first_round: Vec::new(), stride, end, left, pending })
     }
 
     fn rate(&self) -> Option<NonZeroU64> {
@@ -96,6 +96,8 @@ pub(crate) struct SequenceReader {
     splits: Vec<Split>,
     /// The splits that still have to give a number in this round.
     round: Range<usize>,
+    /// The splits' next numbers side by side, so that they are added to in vectors.
+    first_round: Vec<u64>,
     stride: u64,
     end: u64,
     left: u64,
@@ -125,8 +127,10 @@ impl SequenceReader {
             return false;
         };
         let rounds = ((self.end - last.next) / self.stride).min((out.room() / self.splits.len()) as u64);
+        self.first_round.clear();
+        self.first_round.extend(self.splits.iter().map(|split| split.next));
         for offset in (0..rounds).map(|round| round * self.stride) {
-            out.collect_all(ALL_SPLITS, self.splits.iter().map(|split| split.next + offset));
+            out.collect_all(ALL_SPLITS, self.first_round.iter().map(|first| first + offset));
         }
         self.splits.iter_mut().for_each(|split| split.next += rounds * self.stride);
         self.left -= rounds * self.splits.len() as u64;

@@ -27,6 +27,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
+use parking_lot::Mutex;
+
 use self::world::World;
 
 const DEFAULT_SEEDS: Range<u64> = 0..2000;
@@ -99,14 +101,19 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn every_seed_is_safe_and_finishes_with_exact_output() {
-    let logs = std::env::var("RUST_LOG")
-        .map(|levels| tracing_subscriber::fmt().with_env_filter(levels).without_time());
-    let _logging = logs.map(|logs| tracing::subscriber::set_default(logs.with_test_writer().finish()));
-    for seed in seeds() {
-        if let Err(violation) = simulate(seed, None) {
-            panic!("seed {seed}: {violation}\nRepeat it with RIFFLE_SIM_SEEDS={seed}..{}", seed + 1);
+    let seeds = Mutex::new(seeds());
+    let work = || {
+        let logs = std::env::var("RUST_LOG")
+            .map(|levels| tracing_subscriber::fmt().with_env_filter(levels).without_time());
+        let _logging = logs.map(|logs| tracing::subscriber::set_default(logs.with_test_writer().finish()));
+        for seed in std::iter::from_fn(|| seeds.lock().next()) {
+            if let Err(violation) = simulate(seed, None) {
+                panic!("seed {seed}: {violation}\nRepeat it with RIFFLE_SIM_SEEDS={seed}..{}", seed + 1);
+            }
         }
-    }
+    };
+    let cores = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
 }
 
 #[test]

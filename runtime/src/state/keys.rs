@@ -2,18 +2,20 @@
 
 use std::borrow::{Borrow, Cow};
 
-use hashbrown::HashTable;
+use super::key_index::KeyIndex;
+
+/// A column of up to this size is likely to be in the CPU's caches.
+pub(super) const CACHED_BYTES: usize = 256 << 10;
+/// The CPU remembers where so many pages of memory are, from one loop to the next.
+const KEYS_AT_ONCE: usize = 256;
 
 /// A key's number within its subtask, which is its index in each of the subtask's states.
 pub(crate) type KeyId = usize;
 
 /// The cached keys: those of the current batch, and as many others with state as there is room for.
 pub(crate) struct KeyTable<K> {
-    /// Narrow, so that more of it stays in the CPU's caches.
-    index: HashTable<u32>,
+    index: KeyIndex,
     keys: Vec<Option<K>>,
-    /// Only to grow the index and to remove from it.
-    hashes: Vec<ShortHash>,
     free: Vec<KeyId>,
     /// Ids that may hold no value when the batch ends.
     pub(super) maybe_unused: Vec<KeyId>,
@@ -30,18 +32,12 @@ impl ShortHash {
     pub fn of(hash: u64) -> Self {
         Self(hash as u32)
     }
-
-    /// The index takes its position from the lowest bits, and its tag from the highest.
-    #[inline]
-    fn spread(self) -> u64 {
-        u64::from(self.0).wrapping_mul(0x9E37_79B9_7F4A_7C15)
-    }
 }
 
 impl<K> KeyTable<K> {
     pub(super) fn new() -> Self {
-        let (index, keys, hashes, free, maybe_unused, new) = Default::default();
-        Self { index, keys, hashes, free, maybe_unused, new }
+        let (keys, free, maybe_unused, new) = Default::default();
+        Self { index: KeyIndex::new(), keys, free, maybe_unused, new }
     }
 
     /// Sets `ids` to those of `keys`. A borrowed key is copied only if it is new.
@@ -52,21 +48,22 @@ impl<K> KeyTable<K> {
     pub fn find_all<'a, Q>(
         &mut self,
         hashes: &[ShortHash],
-        keys: impl Iterator<Item = Cow<'a, Q>>,
+        mut keys: impl Iterator<Item = Cow<'a, Q>>,
         ids: &mut Vec<KeyId>,
     ) where
         Q: ToOwned<Owned = K> + Eq + ?Sized + 'a,
         K: Borrow<Q>,
     {
         ids.clear();
-        ids.extend(
-            hashes.iter().map(|hash| self.index.find_bucket_index(hash.spread(), |_| true).unwrap_or(0)),
-        );
-        ids.iter_mut().for_each(|it| *it = self.index.get_bucket(*it).map_or(0, |&id| id as KeyId));
-        warm(&self.keys, ids);
-        for ((id, &hash), key) in ids.iter_mut().zip(hashes).zip(keys) {
-            if !self.holds(*id, &*key) {
-                *id = self.id(hash, key);
+        for hashes in hashes.chunks(KEYS_AT_ONCE) {
+            let start = ids.len();
+            self.index.warm(hashes);
+            ids.extend(hashes.iter().map(|&hash| self.index.guess(hash)));
+            warm(&self.keys, &ids[start..]);
+            for ((id, &hash), key) in ids[start..].iter_mut().zip(hashes).zip(&mut keys) {
+                if !self.holds(*id, &*key) {
+                    *id = self.id(hash, key);
+                }
             }
         }
     }
@@ -76,8 +73,8 @@ impl<K> KeyTable<K> {
         Q: ToOwned<Owned = K> + Eq + ?Sized,
         K: Borrow<Q>,
     {
-        match self.index.find(hash.spread(), |&id| self.holds(id as KeyId, &*key)) {
-            Some(&id) => id as KeyId,
+        match self.index.find(hash, |id| self.holds(id, &*key)) {
+            Some(id) => id,
             None => self.insert(hash, key.into_owned()),
         }
     }
@@ -98,7 +95,7 @@ impl<K> KeyTable<K> {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.index.len()
+        self.keys.len() - self.free.len()
     }
 
     /// All ids are below this.
@@ -117,37 +114,26 @@ impl<K> KeyTable<K> {
     fn insert(&mut self, hash: ShortHash, key: K) -> KeyId {
         let id = self.free.pop().unwrap_or_else(|| {
             self.keys.push(None);
-            self.hashes.push(hash);
             self.keys.len() - 1
         });
-        (self.keys[id], self.hashes[id]) = (Some(key), hash);
-        self.index.insert_unique(hash.spread(), narrow(id), |&id| self.hashes[id as KeyId].spread());
+        self.keys[id] = Some(key);
+        self.index.insert(hash, id);
         self.new.push(id);
         id
     }
 
     pub(super) fn remove(&mut self, id: KeyId) {
-        if self.keys[id].take().is_none() {
-            return;
+        if self.keys[id].take().is_some() {
+            self.index.remove(id);
+            self.free.push(id);
         }
-        if let Ok(entry) = self.index.find_entry(self.hashes[id].spread(), |&other| other as KeyId == id) {
-            entry.remove();
-        }
-        self.free.push(id);
     }
-}
-
-#[inline]
-fn narrow(id: KeyId) -> u32 {
-    u32::try_from(id).expect("a subtask has over 4 billion keys; raise the parallelism")
 }
 
 /// Brings these ids of a large column into the CPU's caches, many at a time.
 #[inline]
 pub(super) fn warm<T>(column: &[Option<T>], ids: &[KeyId]) {
-    /// A smaller column is likely to be there.
-    const CACHE_BYTES: usize = 256 << 10;
-    if size_of_val(column) > CACHE_BYTES {
+    if size_of_val(column) > CACHED_BYTES {
         let present = ids.iter().filter(|&&id| column.get(id).is_some_and(Option::is_some));
         std::hint::black_box(present.count());
     }

@@ -7,6 +7,7 @@ mod codec;
 mod embedding;
 mod encoders;
 mod inherited;
+mod key_index;
 mod keyed;
 mod keys;
 mod pages;

@@ -94,8 +94,12 @@ async fn a_file_of_several_parts_is_uploaded_copied_and_downloaded_between_any_s
     let (local, memory) = (open(folder.path().to_str().unwrap()), Storage::in_memory());
     let file = Arc::new(tempfile::tempfile().unwrap());
     file.write_all_at(&content, 0).unwrap();
+    let read = move |range: std::ops::Range<u64>| {
+        let mut part = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut part, range.start).map(|()| part.into())
+    };
 
-    local.upload("first", file.clone(), size).await.unwrap();
+    local.upload("first", size, read.clone()).await.unwrap();
     local.copy_to("first", size, &local.child("linked"), "second").await.unwrap();
     local.copy_to("linked/second", size, &memory, "third").await.unwrap();
     memory.put("fourth", memory.read("third").await.unwrap().unwrap()).await.unwrap();
@@ -107,7 +111,7 @@ async fn a_file_of_several_parts_is_uploaded_copied_and_downloaded_between_any_s
     copy.read_exact_at(&mut fetched, 0).unwrap();
     assert!(fetched[..3] == [0; 3] && fetched[3..] == content[3..size as usize - 1]);
 
-    let error = local.upload("longer", file, size + 1).await.unwrap_err().to_string();
+    let error = local.upload("longer", size + 1, read).await.unwrap_err().to_string();
     assert_mentions(&error, &["io.tmp.dirs", "longer"]);
     while !local.uploads("").await.unwrap().is_empty() {
         tokio::task::yield_now().await;

@@ -41,16 +41,18 @@ impl Lanes {
 }
 
 impl Storage {
-    /// Writes the first `size` bytes of `file` as `name`. Readers see all of it or none.
-    pub async fn upload(&self, name: &str, file: Arc<File>, size: u64) -> Result<()> {
-        let part = |range: Range<u64>| {
-            let file = file.clone();
+    /// Writes a file of `size` bytes, whose parts `read` gives. That may block. Readers see all of it or none.
+    pub async fn upload(
+        &self,
+        name: &str,
+        size: u64,
+        read: impl Fn(Range<u64>) -> std::io::Result<Bytes> + Clone + Send + Sync + 'static,
+    ) -> Result<()> {
+        let part = move |range: Range<u64>| {
+            let read = read.clone();
             async move {
-                let read = blocking(move || {
-                    let mut content = vec![0; (range.end - range.start) as usize];
-                    file.read_exact_at(&mut content, range.start).map(|()| Bytes::from(content))
-                });
-                read.await
+                blocking(move || read(range))
+                    .await
                     .map_err(|cause| self.error("read the local copy (in `io.tmp.dirs`) of", name, cause))
             }
         };

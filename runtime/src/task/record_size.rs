@@ -2,7 +2,7 @@
 
 use std::mem::needs_drop;
 
-use super::batch::{BATCH_BYTES, BATCH_RECORDS};
+use super::batch::BATCH_RECORDS;
 use crate::Record;
 use crate::encoding::memory_of;
 
@@ -10,6 +10,8 @@ use crate::encoding::memory_of;
 const SMALL_STRIDE: usize = 61;
 const LARGE_STRIDE: usize = 7;
 const LARGE_BYTES: usize = 4 << 10;
+/// A batch of this size stays in the core's cache on its way through a chain.
+const CHAINED_BYTES: usize = 192 << 10;
 
 pub(super) struct RecordSize {
     bytes: usize,
@@ -32,7 +34,7 @@ impl RecordSize {
 
     /// The length of a full batch.
     pub fn batch_records(&self) -> usize {
-        (BATCH_BYTES / self.bytes).clamp(1, BATCH_RECORDS)
+        (CHAINED_BYTES / self.bytes).clamp(1, BATCH_RECORDS)
     }
 
     /// The length at which a batch is full, or [`Self::observe`] is to be called again.

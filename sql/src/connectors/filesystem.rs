@@ -1,6 +1,5 @@
 //! `filesystem`: a file, or a folder that may have partitions and may be watched.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -164,12 +163,15 @@ impl Partitions {
 /// As Flink and Hive do in the name of a folder.
 fn escape(text: &str, path: &mut String) {
     let is_special = |c: char| matches!(c, ..' ' | '\x7f' | '"' | '#' | '%' | '\'' | '*' | '/' | ':' | '=' | '?' | '['..='^' | '{' | '}');
-    for c in text.chars() {
-        match is_special(c) {
-            true => _ = write!(path, "%{:02X}", u32::from(c)),
-            false => path.push(c),
-        }
+    let mut rest = text;
+    while let Some(at) = rest.bytes().position(|byte| is_special(byte.into())) {
+        let digits = [rest.as_bytes()[at] >> 4, rest.as_bytes()[at] & 15];
+        path.push_str(&rest[..at]);
+        path.push('%');
+        path.extend(digits.map(|digit| char::from(b"0123456789ABCDEF"[usize::from(digit)])));
+        rest = &rest[at + 1..];
     }
+    path.push_str(rest);
 }
 
 /// Completes the rows that `parse` appends.

@@ -258,7 +258,8 @@ impl Csv {
     fn quote_from(&self, start: usize, out: &mut String) {
         let (text, Some(quote)) = (&out[start..], self.quote) else { return };
         let highest = self.delimiter.max(quote).max(b'\n');
-        let is_long = text.len() > LONGEST_UNQUOTED && text.encode_utf16().nth(LONGEST_UNQUOTED).is_some();
+        let is_long = text.len() > LONGEST_UNQUOTED
+            && (text.is_ascii() || text.encode_utf16().nth(LONGEST_UNQUOTED).is_some());
         if !is_long && !text.bytes().any(|byte| byte <= highest || Some(byte) == self.escape) {
             return;
         }

@@ -12,7 +12,17 @@ pub(crate) fn write_int(number: i64, out: &mut String) {
     out.push_str(itoa::Buffer::new().format(number));
 }
 
+#[inline]
 pub(crate) fn write_padded(number: i64, width: usize, out: &mut String) {
+    match u8::try_from(number) {
+        Ok(number @ ..100) if width == 2 => {
+            out.extend([number / 10, number % 10].map(|it| char::from(b'0' + it)))
+        }
+        _ => write_any_padded(number, width, out),
+    }
+}
+
+fn write_any_padded(number: i64, width: usize, out: &mut String) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(number.unsigned_abs());
     out.extend((number < 0).then_some('-'));

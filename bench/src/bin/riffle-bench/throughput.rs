@@ -92,37 +92,42 @@ pub fn measure(options: &Options) -> Result<Vec<Speedup>> {
     Ok(speedups)
 }
 
-/// The two builds take turns at short runs, so that the machine's changes of speed hit both alike.
+/// Divides the CPU time of the one by that of the other, for [`PAIRS`] of runs. They take turns, also at being first, so that the
+/// machine's changes of speed hit both alike. Both must compute the same.
+fn in_turns<T: Copy>(
+    name: &str,
+    [one, other]: [T; 2],
+    run: impl Fn(T) -> Result<(f64, Tally)>,
+) -> Result<()> {
+    let ratio = |pair: usize| {
+        let is_swapped = pair % 2 == 1;
+        let (first, second) = if is_swapped { (other, one) } else { (one, other) };
+        let ((first, expected), (second, tally)) = (run(first)?, run(second)?);
+        ensure!(tally == expected, "{name}: one run computed {expected}, and the next {tally}");
+        Ok(if is_swapped { second / first } else { first / second })
+    };
+    println!("| {name} | {} |", (0..PAIRS).map(ratio).collect::<Result<Runs>>()?);
+    Ok(())
+}
+
 pub fn compare_with_baseline(options: &Options) -> Result<()> {
     heading("Records per CPU-second, over the baseline's", &["Work", "Ratio"]);
     let folder = tempfile::tempdir()?;
-    // The other runs may end before their first checkpoint.
-    let checkpointed = work("Running sum, 1M keys, a checkpoint each second", "sum", 1, [0, 400]);
-    let released = WORK.into_iter().filter(|work| work.job != "inline-words");
-    let cases = released.map(|work| (work, "2s")).chain([(checkpointed, "1s")]);
-    for (Work { name, job, task_managers, riffle_records, .. }, interval) in cases {
-        if !name.contains(&options.only) {
+    for Work { name, job, task_managers, riffle_records: records, .. } in WORK {
+        if job == "inline-words" || !name.contains(&options.only) {
             continue;
         }
-        let records = riffle_records / 4;
         let input = if job == "words" { write_words(folder.path(), records)? } else { records.to_string() };
-        let run = |system| {
+        in_turns(name, [System::Baseline, System::Riffle], |system| {
             let args = vec![job.to_owned(), input.clone()];
-            let keys = &[("execution.checkpointing.interval", interval)];
-            let setup = Setup { system, args, task_managers, slots: 2 / task_managers, keys };
+            let setup = Setup { system, args, task_managers, slots: 2 / task_managers, keys: &[] };
             next_run(&mut Cluster::start(options, setup)?, 0.0)
-        };
-        let ratio = |_| {
-            let ((theirs, expected), (ours, tally)) = (run(System::Baseline)?, run(System::Riffle)?);
-            ensure!(tally == expected, "{name}: this build computed {tally}, and the baseline {expected}");
-            Ok(theirs / ours)
-        };
-        println!("| {name} | {} |", (0..PAIRS).map(ratio).collect::<Result<Runs>>()?);
+        })?;
     }
     Ok(())
 }
 
-/// Half the records cross the network. Runs with and without take turns.
+/// Half the records cross the network.
 pub fn compare_with_tls(options: &Options) -> Result<()> {
     const HOST: &str = "127.0.0.1";
     heading("Records per CPU-second with TLS, over those without", &["Work on two TaskManagers", "Ratio"]);
@@ -132,17 +137,11 @@ pub fn compare_with_tls(options: &Options) -> Result<()> {
     let with_tls = [("riffle.tls.dir", &*folder.path().to_string_lossy()), ("riffle.tls.name", HOST)];
     let words = write_words(folder.path(), 10 * WORDS_PER_FILE)?;
     for (name, args) in [("Running sum, 1M keys", ["sum", "20000000"]), ("Word count", ["words", &words])] {
-        let run = |keys| {
+        in_turns(name, [&[][..], &with_tls], |keys| {
             let args = args.map(str::to_owned).into();
             let setup = Setup { system: System::Riffle, args, task_managers: 2, slots: 1, keys };
             next_run(&mut Cluster::start(options, setup)?, 0.0)
-        };
-        let ratio = |_| {
-            let ((plain, expected), (encrypted, tally)) = (run(&[])?, run(&with_tls)?);
-            ensure!(tally == expected, "{name}: with TLS it computed {tally}, and without {expected}");
-            Ok(plain / encrypted)
-        };
-        println!("| {name} | {} |", (0..PAIRS).map(ratio).collect::<Result<Runs>>()?);
+        })?;
     }
     Ok(())
 }

@@ -150,11 +150,18 @@ fn blocks<'r>(
     let mut blocks = Vec::new();
     let (mut filter, mut filter_of) = (Bytes::new(), None);
     let (mut index, mut index_of) = (BlockCursor::default(), None);
-    for (place, partition) in partitions(sought, run, view) {
+    // Short loops without a branch on what they read, so that their cache misses overlap.
+    let candidates: Vec<_> = partitions(sought, run, view).collect();
+    let is_ruled_out = |&(place, partition): &(usize, usize)| {
+        let Sought { key, hash, .. } = &sought[place];
+        key.time == 0 && run.kept_filter(partition).is_some_and(|filter| !filter::may_contain(filter, *hash))
+    };
+    let ruled_out: Vec<_> = candidates.iter().map(is_ruled_out).collect();
+    for (&(place, partition), _) in candidates.iter().zip(ruled_out).filter(|(_, is_out)| !is_out) {
         let Sought { key, hash, .. } = sought[place];
         if uses_filter && key.time == 0 {
             if filter_of.replace(partition) != Some(partition) {
-                filter = reader.cached_frame(&Extent::filter(run, partition))?;
+                filter = reader.filter(run, partition)?;
             }
             if !filter::may_contain(&filter, hash) {
                 continue;

@@ -87,9 +87,10 @@ pub(super) struct Merge {
 impl Merge {
     /// `None` if no entry is left.
     pub fn write(&self, services: &Services, stop: &CancellationToken) -> Result<Option<Layer>> {
-        let mut writer = RunWriter::new(services);
+        let page_cache = services.page_cache_for(self.layers.iter().map(Layer::size).sum());
+        let mut writer = RunWriter::new(services, page_cache);
         let mut entries = 0_u32;
-        for_each(self.layers.iter().rev(), None, &mut Reader::default(), |entry| {
+        for_each(self.layers.iter().rev(), None, &mut Reader::local(page_cache), |entry| {
             entries = entries.wrapping_add(1);
             if entries.is_multiple_of(ENTRIES_BETWEEN_CHECKS) && stop.is_cancelled() {
                 return Err("the merge was given up".into());

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::Host;
+use super::disk::PageCache;
 use super::entry::Key;
 use super::format::block::BlockCursor;
 use super::format::{Damage, frame};
@@ -39,9 +40,14 @@ pub(super) struct Reader {
     /// What was lately fetched, by the run's id and the offset.
     fetched: BTreeMap<(u64, u64), Bytes>,
     fetched_bytes: usize,
+    page_cache: PageCache,
 }
 
 impl Reader {
+    pub fn local(page_cache: PageCache) -> Self {
+        Self { page_cache, ..Self::default() }
+    }
+
     pub fn with_storage(storage: Storage, host: Arc<dyn Host>) -> Self {
         Self { remote: Some((storage, host)), ..Self::default() }
     }
@@ -102,13 +108,26 @@ impl Reader {
         if !extent.run.is_local(extent.partition) && self.fetched(extent).is_none() {
             self.fetch([ahead.clone()])?;
         }
-        let content = extent.run.read_local(extent.partition, ahead.range).transpose()?;
+        let content = extent.run.read_local(extent.partition, ahead.range, self.page_cache).transpose()?;
         content.or_else(|| self.fetched(extent)).ok_or_else(|| "a run was read before it had arrived".into())
     }
 
     /// The content of the frame that `extent` is.
     pub fn frame(&mut self, extent: &Extent<'_>) -> Result<Bytes> {
         open_frame(extent, &self.read(extent, 0)?)
+    }
+
+    /// The run keeps it if there is room, and otherwise the cache does.
+    pub fn filter(&mut self, run: &Run, partition: usize) -> Result<Bytes> {
+        if let Some(filter) = run.kept_filter(partition) {
+            return Ok(filter.clone());
+        }
+        let extent = Extent::filter(run, partition);
+        let filter = self.cached_frame(&extent)?;
+        if run.keep_filter(partition, &filter) {
+            run.cache.remove(&(run.id, extent.range.start));
+        }
+        Ok(filter)
     }
 
     pub fn cached_frame(&mut self, extent: &Extent<'_>) -> Result<Bytes> {
@@ -164,7 +183,9 @@ impl<'a> Extent<'a> {
     }
 
     pub fn is_cached(&self) -> bool {
-        self.run.cache.contains_key(&(self.run.id, self.range.start))
+        let Self { run, partition, range } = self;
+        (*range == run.partition(*partition).filter() && run.kept_filter(*partition).is_some())
+            || run.cache.contains_key(&(run.id, range.start))
     }
 }
 

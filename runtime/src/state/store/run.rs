@@ -8,11 +8,11 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use super::Usage;
-use super::disk::{Disk, LocalFile};
+use super::disk::{Disk, LocalFile, PageCache};
 use super::folder::{NameInUse, SharedFolder};
 use super::format::Damage;
 use super::format::top::{Partition, Top};
-use super::memory::BlockCache;
+use super::memory::{BlockCache, RunMemory};
 use super::services::Services;
 use crate::formats::SharedFile;
 use crate::storage::Storage;
@@ -25,6 +25,9 @@ pub(super) struct Run {
     pub top: Top,
     pub content: Content,
     pub cache: Arc<BlockCache>,
+    /// By partition. A lookup asks a filter of every run, and finding that in the cache takes far longer than asking it.
+    filters: Box<[OnceLock<Bytes>]>,
+    memory: RunMemory,
     /// Whether most keys that were lately looked up here were found. The filter is then not worth its memory.
     pub mostly_hits: AtomicBool,
     shared: OnceCell<(SharedFile, Option<NameInUse>)>,
@@ -80,6 +83,8 @@ impl Run {
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             size,
+            filters: top.partitions.iter().map(|_| OnceLock::new()).collect(),
+            memory: services.run_memory.clone(),
             top,
             content,
             cache: services.cache.clone(),
@@ -107,6 +112,18 @@ impl Run {
         &self.top.partitions[number]
     }
 
+    #[inline]
+    pub fn kept_filter(&self, partition: usize) -> Option<&Bytes> {
+        self.filters[partition].get()
+    }
+
+    /// Says whether the memory for runs had room.
+    pub fn keep_filter(&self, partition: usize, filter: &Bytes) -> bool {
+        let mut reservation = self.memory.reserve_nothing();
+        reservation.grow_to(filter.len() as u64)
+            && self.filters[partition].set(reservation.hold(filter.clone())).is_ok()
+    }
+
     fn local(&self, partition: usize) -> Option<Local<'_>> {
         match &self.content {
             Content::Memory(content) => Some(Local::Memory(content, 0)),
@@ -123,12 +140,17 @@ impl Run {
     }
 
     /// Reads a range within a partition, unless that has not arrived.
-    pub fn read_local(&self, partition: usize, range: Range<u64>) -> Option<Result<Bytes>> {
+    pub fn read_local(
+        &self,
+        partition: usize,
+        range: Range<u64>,
+        page_cache: PageCache,
+    ) -> Option<Result<Bytes>> {
         Some(match self.local(partition)? {
             Local::Memory(content, at) => {
                 Ok(content.slice((range.start - at) as usize..(range.end - at) as usize))
             }
-            Local::File(file) => file.read(range).inspect_err(|_| self.note_failure()),
+            Local::File(file) => file.read(range, page_cache).inspect_err(|_| self.note_failure()),
         })
     }
 
@@ -152,7 +174,10 @@ impl Run {
         let upload = || async {
             let (name, in_use) = folder.new_name();
             match &self.content {
-                Content::File(local) => storage.upload(&name, local.file.clone(), self.size).await?,
+                Content::File(local) => {
+                    let (local, page_cache) = (local.clone(), services.page_cache_for(self.size));
+                    storage.upload(&name, self.size, move |part| local.try_read(part, page_cache)).await?;
+                }
                 _ => storage.put(&name, self.whole().await?).await?,
             }
             services.copies.add(storage.describe(&name), self);
@@ -167,7 +192,7 @@ impl Run {
             Content::Memory(content) => Ok(content.clone()),
             Content::File(file) => {
                 let (file, size) = (file.clone(), self.size);
-                tokio::task::spawn_blocking(move || file.read(0..size)).await?
+                tokio::task::spawn_blocking(move || file.read(0..size, PageCache::Use)).await?
             }
             Content::Inherited(_) => Err("an inherited run cannot be stored again".into()),
         }
@@ -185,7 +210,10 @@ impl Run {
             Content::File(_) => (0, self.size),
             Content::Inherited(copy) => (copy.memory_bytes.load(Relaxed), copy.disk_bytes.load(Relaxed)),
         };
-        Usage { memory_bytes: memory_bytes + size_of_val(&self.top.partitions[..]) as u64, disk_bytes }
+        Usage {
+            memory_bytes: memory_bytes + (self.top.memory() + size_of_val(&self.filters[..])) as u64,
+            disk_bytes,
+        }
     }
 
     /// Keeps later attempts from using this copy.

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::copies::LocalCopies;
-use super::disk::{CreateFile, Disk, create_unnamed};
+use super::disk::{CreateFile, Disk, PageCache, create_unnamed};
 use super::memory::{BlockCache, RunMemory, block_cache};
 
 const MIB: u64 = 1 << 20;
@@ -33,6 +33,7 @@ impl StoreServices {
             cache: Arc::new(block_cache(memory.map_or(256 * MIB, |bytes| bytes / 2))),
             run_memory: RunMemory::new(memory.map_or(u64::MAX, |bytes| bytes / 4)),
             buffer_memory: memory.map_or(512 * MIB, |bytes| bytes / 4),
+            page_cache_bytes: memory.map_or(u64::MAX, |bytes| bytes.saturating_mul(2)),
             stores: AtomicU64::new(0),
             disk: Disk::new(folders, tuning.create_file),
             flushes: Arc::new(Semaphore::new(cores.max(2))),
@@ -80,6 +81,8 @@ pub(super) struct Services {
     pub cache: Arc<BlockCache>,
     pub run_memory: RunMemory,
     buffer_memory: u64,
+    /// About what a container with the usual settings has left for that.
+    page_cache_bytes: u64,
     stores: AtomicU64,
     pub disk: Disk,
     /// Turns on a thread, for work that a task or a checkpoint may wait for.
@@ -95,6 +98,11 @@ impl Services {
     /// Turns on a thread for merges of about this size. Each size has its own, so a long merge holds up no short one.
     pub fn merges_of(&self, bytes: u64) -> &Arc<Semaphore> {
         &self.merges[usize::from(bytes > 64 * MIB) + usize::from(bytes > 1024 * MIB)]
+    }
+
+    /// For reading or writing this much from end to end.
+    pub fn page_cache_for(&self, bytes: u64) -> PageCache {
+        if bytes > self.page_cache_bytes { PageCache::Bypass } else { PageCache::Use }
     }
 
     /// Drops `garbage` on another thread, since closing a large file takes long.

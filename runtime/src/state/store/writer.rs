@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::disk::LocalFile;
+use super::disk::{LocalFile, PageCache, SECTOR_BYTES};
 use super::entry::{Entry, Key, Value};
 use super::format::block::{BlockBuilder, common_prefix};
 use super::format::filter;
@@ -15,7 +15,7 @@ use super::run::{Content, Run};
 use super::services::Services;
 use crate::Result;
 
-const WRITE_BYTES: usize = 256 << 10;
+const WRITE_BYTES: usize = 512 << 10;
 const MAX_DIRTY_BYTES: u64 = 4 << 20;
 
 pub(super) struct RunWriter<'a> {
@@ -32,10 +32,10 @@ pub(super) struct RunWriter<'a> {
 }
 
 impl<'a> RunWriter<'a> {
-    pub fn new(services: &'a Services) -> Self {
+    pub fn new(services: &'a Services, page_cache: PageCache) -> Self {
         let place = Place::Memory(services.run_memory.reserve_nothing());
         Self {
-            output: Output { services, place, pending: Vec::new(), written: 0, written_back: 0 },
+            output: Output { services, place, page_cache, pending: Vec::new(), written: 0, written_back: 0 },
             compressor: Compressor::new(),
             block: BlockBuilder::default(),
             index: BlockBuilder::default(),
@@ -130,7 +130,7 @@ impl<'a> RunWriter<'a> {
         let bound = self.block.last_key().successor();
         self.end_block(bound.as_key(), true)?;
         self.partitions.shrink_to_fit();
-        let top = Top { offset: self.output.offset(), partitions: self.partitions };
+        let top = Top::new(self.output.offset(), self.partitions);
         top.put(&mut self.output.pending)?;
         let (services, size) = (self.output.services, self.output.offset());
         let run = Run::new(services, size, top, self.output.finish()?);
@@ -144,6 +144,7 @@ impl<'a> RunWriter<'a> {
 struct Output<'a> {
     services: &'a Services,
     place: Place,
+    page_cache: PageCache,
     /// What is not in the file.
     pending: Vec<u8>,
     written: u64,
@@ -177,15 +178,18 @@ impl Output<'_> {
         if let Place::File(file) = &self.place
             && self.pending.len() >= write_from
         {
-            for piece in self.pending.chunks(MAX_DIRTY_BYTES as usize) {
-                file.write(self.written, piece)?;
+            // Only the last write may end within a sector.
+            let length =
+                self.pending.len() - if write_from > 0 { self.pending.len() % SECTOR_BYTES } else { 0 };
+            for piece in self.pending[..length].chunks(MAX_DIRTY_BYTES as usize) {
+                file.write(self.written, piece, self.page_cache)?;
                 self.written += piece.len() as u64;
                 if self.written - self.written_back >= MAX_DIRTY_BYTES {
                     file.write_back()?;
                     self.written_back = self.written;
                 }
             }
-            self.pending.clear();
+            self.pending.drain(..length);
             self.pending.shrink_to(2 * WRITE_BYTES);
         }
         Ok(())

@@ -113,11 +113,11 @@ impl<'a> Loaded<'a> {
         self.settle()
     }
 
-    /// Rescales Riffle's job a second into a step of uniform keys. Returns the time from when the first old subtask
+    /// Rescales Riffle's job a tenth into a step of uniform keys. Returns the time from when the first old subtask
     /// gave its last output until the last new one gives its first.
     pub fn rescale(&mut self, [from, to]: [usize; 2], rate: Option<u64>, records: u64) -> Result<Duration> {
         let step = self.order_at(rate, Pattern::Uniform, records)?;
-        self.cluster.pass(Duration::from_secs(1));
+        self.reach(step.numbers.start + records / 10)?;
         http(REST_PORT, "POST /riffle/v1/parallelism", &format!(r#"{{"parallelism": {to}}}"#))?;
         let (mut ends, mut starts) = (Vec::new(), 0);
         let last_start = self.cluster.read_healthy("every new subtask's output", |line| {
@@ -181,17 +181,21 @@ impl<'a> Loaded<'a> {
         Ok(step)
     }
 
-    /// Returns when the step's last record was through.
-    fn complete(&mut self, Step { pattern, numbers, .. }: Step) -> Result<Instant> {
+    /// Returns when the job had processed this many records, and the tally of all that it had.
+    fn reach(&mut self, records: u64) -> Result<(Instant, Tally)> {
         let mut total = Tally::default();
-        let last = self.cluster.read_healthy("the end of a step", |line| {
+        let last = self.cluster.read_healthy("the records of a step", |line| {
             note_progress(&mut self.reported, line);
             total = Tally::default();
             self.reported.values().for_each(|tally| total.merge(*tally));
-            total.count >= numbers.end
+            total.count >= records
         });
-        let end = last.with_context(|| format!("after {} records", total.count))?.time;
-        let keys = self.keys();
+        Ok((last.with_context(|| format!("after {} records", total.count))?.time, total))
+    }
+
+    /// Returns when the step's last record was through.
+    fn complete(&mut self, Step { pattern, numbers, .. }: Step) -> Result<Instant> {
+        let ((end, total), keys) = (self.reach(numbers.end)?, self.keys());
         for key in numbers.map(|number| pattern.key(number, keys)) {
             self.visits[key as usize] += 1;
             let visits = u64::from(self.visits[key as usize]);

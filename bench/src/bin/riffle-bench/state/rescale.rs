@@ -13,7 +13,7 @@ use crate::s3::S3Server;
 
 /// Each with its rate, and with enough records for a rescale to fall among them.
 const INPUTS: [(&str, Option<u64>, u64); 2] =
-    [("2,000 records a second", Some(2_000), 10_000), ("A backlog", None, 100_000)];
+    [("2,000 records a second", Some(2_000), 10_000), ("A backlog", None, 200_000)];
 const CHANGES: [[usize; 2]; 2] = [[2, 4], [4, 2]];
 /// It rescales as soon as it is asked to.
 const ADAPTIVE: [(&str, &str); 4] = [

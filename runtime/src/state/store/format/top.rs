@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::super::entry::{Key, OwnedKey, StateId};
+use super::super::entry::{Key, OwnedKey, Rank, StateId};
 use super::fields::{put_number, take_number};
 use super::{Damage, Parsed, frame};
 
@@ -42,8 +42,10 @@ impl Partition {
         self.end - self.start
     }
 
-    fn ends_before(&self, key: Key<'_>) -> bool {
-        (self.first.state, self.last_time, self.last_position) < (key.state, key.time, key.position)
+    /// Of its first key and its last.
+    fn ranks(&self) -> [Rank; 2] {
+        let first = self.first.as_key();
+        [first, Key { time: self.last_time, position: self.last_position, ..first }].map(Key::rank)
     }
 
     /// Appends the value that the index has for a block.
@@ -64,9 +66,19 @@ pub struct Top {
     /// Where it starts in the run, and the last partition ends.
     pub offset: u64,
     pub partitions: Vec<Partition>,
+    /// Those of each partition, side by side, so that a search has few cache misses.
+    ranks: Vec<[Rank; 2]>,
 }
 
 impl Top {
+    pub fn new(offset: u64, partitions: Vec<Partition>) -> Self {
+        Self { offset, ranks: partitions.iter().map(Partition::ranks).collect(), partitions }
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.partitions[..]) + size_of_val(&self.ranks[..])
+    }
+
     /// Appends the rest of the run, from `offset` on.
     pub fn put(&self, out: &mut Vec<u8>) -> postcard::Result<()> {
         frame::put_plain(out, self.offset, &postcard::to_stdvec(&self.partitions)?);
@@ -94,20 +106,24 @@ impl Top {
         let end = partitions.iter().try_fold(0, |end, it| {
             let is_sound = it.start == end
                 && [it.start, it.filter_start, it.index_start, it.end].is_sorted_by(|a, b| a < b)
-                && !it.ends_before(it.first.as_key());
+                && it.ranks().is_sorted();
             is_sound.then_some(it.end)
         });
         if end != Some(offset) || !partitions.is_sorted_by(|a, b| a.first < b.first) {
             return Err(MALFORMED);
         }
-        Ok(Self { offset, partitions })
+        Ok(Self::new(offset, partitions))
     }
 
     /// The only partition that can hold `key`.
     #[inline]
     pub fn partition_of(&self, key: Key<'_>) -> Option<usize> {
-        let number = self.partitions.partition_point(|it| it.first.as_key() <= key).checked_sub(1)?;
-        (!self.partitions[number].ends_before(key)).then_some(number)
+        let rank = key.rank();
+        let mut number = self.ranks.partition_point(|[first, _]| *first <= rank).checked_sub(1)?;
+        if self.ranks[number][0] == rank {
+            number = self.partitions.partition_point(|it| it.first.as_key() <= key).checked_sub(1)?;
+        }
+        (rank <= self.ranks[number][1]).then_some(number)
     }
 
     /// The partitions that can hold the keys of `from`'s state that are not below it.
