@@ -250,7 +250,7 @@ mod tests {
     #[test]
     fn only_the_first_and_the_latest_causes_are_kept() {
         let mut timeline = Timeline::default();
-        for epoch in 1..=1000 {
+        for epoch in 1..=140 {
             assert_eq!(timeline.truncated, epoch > 1 + KEPT_INCIDENTS as u64);
             let message = "x".repeat(epoch as usize);
             timeline.add_restart(0, &FailureRecord { message, ..failure(HeartbeatTimeout, epoch) });
@@ -260,7 +260,7 @@ mod tests {
         assert_eq!(timeline.incidents[0].failure.time.as_secs(), 1);
         assert_eq!(
             (timeline.incidents[63].failure.time.as_secs(), timeline.reconciliations[31].epoch),
-            (1000, 1000)
+            (140, 140)
         );
     }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::connectors::{FileSink, SequenceSource};
-use crate::testing::{Input, TestEnv, TestJob};
+use crate::testing::{Input, TestJob};
 use crate::tests::harness::{Cluster, Transport, names_in, sorted, wait_for, wait_until};
-use crate::{Calendar, Result, StreamEnv};
+use crate::{Calendar, StreamEnv};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const SALES: Input<Sale> = Input::new("sales");
@@ -108,7 +108,7 @@ fn pieces_of_parquet_become_one_row_group_also_under_a_sink_that_has_changed() {
     for part in 0..20 {
         job.send(SALES, sales(part * 100..part * 100 + 100)).unwrap();
     }
-    let changed = |env: &TestEnv| -> Result<()> {
+    let changed = |env: &crate::testing::TestEnv| -> crate::Result<()> {
         env.set_parallelism(3);
         env.input(SALES).map(|it| it.id).sink_to(FileSink::new(&out)).uid("files");
         Ok(())
