@@ -14,7 +14,7 @@ use crate::{Record, Result};
 
 /// A batch is full at this many records, or this many marks.
 pub(crate) const BATCH_RECORDS: usize = 1024;
-/// Or at about this many bytes.
+/// Or at about this many bytes, if it is read from a stored edge. A chain's batches are smaller.
 pub(super) const BATCH_BYTES: usize = 1 << 20;
 /// An encoded batch is cut after the record that takes it past this size.
 const PAYLOAD_BYTES: usize = 128 << 10;
