@@ -248,7 +248,9 @@ impl<'a> Cluster<'a> {
     /// Like [`Self::read`], while no task may fail and no TaskManager end.
     pub fn read_healthy(&mut self, what: &str, mut is_done: impl FnMut(&Line) -> bool) -> Result<Line> {
         let is_fault = |cluster: &Self, line: &Line| {
-            line.text.contains(" to FAILED")
+            [" to FAILED", "Exceeded checkpoint tolerable failure threshold"]
+                .iter()
+                .any(|it| line.text.contains(it))
                 || (line.text == ENDED && cluster.task_managers.iter().any(|it| it.pid() == line.pid))
         };
         let line = self.read(what, |cluster, line| is_fault(cluster, line) || is_done(line))?;

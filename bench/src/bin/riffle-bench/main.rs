@@ -49,7 +49,7 @@ struct Options {
     /// The script that makes certificates
     #[arg(long)]
     certificates: PathBuf,
-    /// Of throughput, recovery and rescale, measure only the rows with this in their name. Of Nexmark, these: q1,q5
+    /// Of throughput and recovery, measure only the rows with this in their name. Of Nexmark, these: q1,q5
     #[arg(long, default_value = "")]
     only: String,
     /// The events that each Nexmark query reads
@@ -116,6 +116,8 @@ enum Part {
     Restore,
     /// The pause of a rescale in place, on S3
     Rescale,
+    /// The same behind a backlog
+    RescaleBacklog,
     /// The longest pause at a checkpoint
     Pause,
     /// The storage used while keys come and go

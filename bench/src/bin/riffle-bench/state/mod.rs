@@ -47,6 +47,9 @@ pub fn measure(options: &crate::Options, wants: impl Fn(Part) -> bool) -> Result
     if wants(Part::Rescale) {
         rescale::measure(options)?;
     }
+    if wants(Part::RescaleBacklog) {
+        rescale::measure_with_backlog(options)?;
+    }
     if wants(Part::Pause) {
         pause::measure(options)?;
     }
