@@ -90,7 +90,10 @@ impl Engine {
             Self::RocksDb => ("rocksdb", &[]),
             // From S3 it would read through a cache in Java, which costs more.
             Self::ForSt => ("forst", &[("primary-dir", "local-dir"), ("sync.enforce-local", "true")]),
-            Self::ForStOnS3 => ("forst", &[("cache.size-based-limit", "8gb")]),
+            // By default it keeps the files of a job with the synchronous API on the local disk.
+            Self::ForStOnS3 => {
+                ("forst", &[("sync.enforce-local", "false"), ("cache.size-based-limit", "8gb")])
+            }
         };
         set("", &FLINK);
         set("state.backend.", &[("type", name)]);
