@@ -12,7 +12,7 @@ use crate::recovery::{COLUMNS, milliseconds};
 use crate::s3::S3Server;
 
 const CHANGES: [[usize; 2]; 2] = [[2, 4], [4, 2]];
-const FLINK: [(&str, &str); 7] = [
+const FLINK: [(&str, &str); 8] = [
     // It rescales as soon as it is asked to.
     ("jobmanager.scheduler", "adaptive"),
     ("jobmanager.adaptive-scheduler.executing.cooldown-after-rescaling", "0 s"),
@@ -23,6 +23,8 @@ const FLINK: [(&str, &str); 7] = [
     ("state.backend.rocksdb.rescaling.use-delete-files-in-range", "true"),
     // For Netty, since records now cross between two TaskManagers.
     ("taskmanager.memory.framework.off-heap.size", "64m"),
+    // After a rescale it uploads all its state, and the server then takes longer than the default of 5 s to answer.
+    ("presto.s3.socket-timeout", "5m"),
 ];
 
 /// At 2,000 records a second.
