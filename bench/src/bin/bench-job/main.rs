@@ -5,10 +5,8 @@ mod churn;
 mod large_state;
 mod nexmark;
 mod one_key;
-mod orders;
 mod pause;
 mod replay;
-mod sql;
 mod steady;
 
 use std::marker::PhantomData;
@@ -28,8 +26,6 @@ enum Job {
     Words { input: String },
     InlineWords { input: String },
     Nexmark(nexmark::Args),
-    Sql(sql::Args),
-    Orders(orders::Args),
     Replay { records: u64, rate: NonZeroU64 },
     Steady(steady::Args),
     Busy(busy::Args),
@@ -48,8 +44,6 @@ fn main() -> std::process::ExitCode {
             Job::Words { input } => words::<String>(env, &input),
             Job::InlineWords { input } => words::<ecow::EcoString>(env, &input),
             Job::Nexmark(args) => nexmark::build(env, args)?,
-            Job::Sql(args) => sql::build(env, args)?,
-            Job::Orders(args) => orders::build(env, args),
             Job::Replay { records, rate } => replay::build(env, records, rate),
             Job::Busy(args) => busy::build(env, args),
             Job::Steady(args) => steady::build(env, args),

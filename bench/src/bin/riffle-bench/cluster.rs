@@ -166,7 +166,11 @@ impl<'a> Cluster<'a> {
             }
             System::Riffle | System::Baseline => {
                 let other = self.options.baseline.clone().filter(|_| self.setup.system == System::Baseline);
-                command = Command::new(other.unwrap_or(std::env::current_exe()?.with_file_name("bench-job")));
+                let binary = match self.setup.args.first().map(String::as_str) {
+                    Some("sql" | "orders") => "bench-connectors",
+                    _ => "bench-job",
+                };
+                command = Command::new(other.unwrap_or(std::env::current_exe()?.with_file_name(binary)));
                 // This logs when a checkpoint is triggered.
                 command.env("RUST_LOG", "info,riffle::jobmanager::master::coordinator=debug");
                 command.env("RIFFLE_ROLE", role).arg("--config").arg(self.path("config.yaml")).args(args);
