@@ -91,7 +91,7 @@ impl Buffer {
         self.pointers.get(number).map(|pointer| pointer.rank())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry_at(&self, number: usize) -> Entry<'_> {
         self.pointers[number].entry(&self.arena)
     }
@@ -99,7 +99,10 @@ impl Buffer {
     /// Entries in order lie all over the arena. Touching some at once lets their cache misses overlap.
     pub fn touch(&self, from: usize, count: usize) {
         let pointers = self.pointers.iter().skip(from).take(count);
-        std::hint::black_box(pointers.fold(0, |all, pointer| all ^ self.arena[pointer.offset as usize]));
+        // Even a short entry often ends in the next cache line.
+        let byte_at = |offset: usize| self.arena[offset.min(self.arena.len() - 1)];
+        let starts = pointers.map(|pointer| pointer.offset as usize);
+        std::hint::black_box(starts.fold(0, |all, start| all ^ byte_at(start) ^ byte_at(start + 31)));
     }
 }
 

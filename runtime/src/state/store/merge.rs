@@ -3,10 +3,11 @@
 use tokio_util::sync::CancellationToken;
 
 use super::cursor::{self, Cursor};
-use super::entry::{Entry, Expiry, Key, Rank};
+use super::entry::{Entry, Expiry, Key};
 use super::layer::Layer;
 use super::reader::Reader;
 use super::services::Services;
+use super::tournament::Tournament;
 use super::writer::RunWriter;
 use crate::Result;
 
@@ -28,15 +29,10 @@ pub(super) fn for_each<'a>(
     if reader.is_remote() {
         cursor::prefetch(&mut cursors, reader)?;
     }
-    let mut heap = Vec::with_capacity(cursors.len());
-    for (number, cursor) in cursors.iter_mut().enumerate() {
-        heap.extend(cursor.advance(reader)?.map(|rank| (rank, number)));
-    }
-    for place in (0..heap.len() / 2).rev() {
-        sift_down(&mut heap, place, &cursors);
-    }
+    let ranks = cursors.iter_mut().map(|cursor| cursor.advance(reader)).collect::<Result<Vec<_>>>()?;
+    let mut tournament = Tournament::new(&ranks, |number| cursors[number].entry().key.bytes);
     let (mut last_rank, mut last_bytes) = (None, Vec::new());
-    while let Some(&(rank, number)) = heap.first() {
+    while let Some((rank, number)) = tournament.winner() {
         let entry = cursors[number].entry();
         if last_rank != Some(rank) || last_bytes != entry.key.bytes {
             if !each(entry)? {
@@ -46,33 +42,10 @@ pub(super) fn for_each<'a>(
             last_bytes.clear();
             last_bytes.extend_from_slice(entry.key.bytes);
         }
-        match cursors[number].advance(reader)? {
-            Some(rank) => heap[0].0 = rank,
-            None => _ = heap.swap_remove(0),
-        }
-        sift_down(&mut heap, 0, &cursors);
+        let next = cursors[number].advance(reader)?;
+        tournament.replace_winner(next, |number| cursors[number].entry().key.bytes);
     }
     Ok(())
-}
-
-/// The heap holds each cursor's rank and number. It is no `BinaryHeap`, since a tie is settled by the cursors' keys.
-#[inline]
-fn sift_down(heap: &mut [(Rank, usize)], mut place: usize, cursors: &[Cursor<'_>]) {
-    let is_before = |a: (Rank, usize), b: (Rank, usize)| {
-        if a.0 != b.0 {
-            return a.0 < b.0;
-        }
-        (cursors[a.1].entry().key.bytes, a.1) < (cursors[b.1].entry().key.bytes, b.1)
-    };
-    while let Some(&left) = heap.get(2 * place + 1) {
-        let is_right = heap.get(2 * place + 2).is_some_and(|&right| is_before(right, left));
-        let child = 2 * place + 1 + usize::from(is_right);
-        if !is_before(heap[child], heap[place]) {
-            break;
-        }
-        heap.swap(place, child);
-        place = child;
-    }
 }
 
 /// Adjacent layers that are to become one run.

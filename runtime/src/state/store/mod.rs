@@ -27,6 +27,7 @@ mod stack;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod tournament;
 mod writer;
 
 use std::sync::Arc;

@@ -12,8 +12,18 @@ pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_number(input: &mut &[u8]) -> Option<u64> {
+    match input.split_first() {
+        Some((&byte, rest)) if byte < 0x80 => {
+            *input = rest;
+            Some(byte.into())
+        }
+        _ => take_long_number(input),
+    }
+}
+
+fn take_long_number(input: &mut &[u8]) -> Option<u64> {
     let (mut number, mut shift) = (0, 0);
     while shift < u64::BITS {
         let byte = *input.split_off_first()?;
