@@ -144,8 +144,9 @@ impl EngineReader for SequenceReader {
 
     fn read(&mut self, out: &mut SourceOutput<u64>) -> Result<ReadStatus> {
         while out.room() > 0 && self.fill_round() {
+            // A part of a round more would make the next read sort the splits.
             if self.emit_whole_rounds(out) {
-                continue;
+                break;
             }
             let turns = self.round.start..self.round.end.min(self.round.start + out.room());
             self.round.start = turns.end;

@@ -5,7 +5,7 @@ use std::borrow::{Borrow, Cow};
 use super::key_index::KeyIndex;
 
 /// A column of up to this size is likely to be in the CPU's caches.
-pub(super) const CACHED_BYTES: usize = 256 << 10;
+pub(super) const CACHED_BYTES: usize = 128 << 10;
 /// The CPU remembers where so many pages of memory are, from one loop to the next.
 const KEYS_AT_ONCE: usize = 256;
 

@@ -4,7 +4,7 @@ use std::any::{Any, type_name};
 use std::mem::needs_drop;
 use std::sync::Arc;
 
-use super::batch::Progress;
+use super::batch::{Counted, Progress};
 use super::chain::{Link, Signal, into_link};
 use super::mailbox::Mailbox;
 use super::record_size::RecordSize;
@@ -474,19 +474,32 @@ fn retain<T: Clone>(
         counted.finish();
         return rest.extend(records.drain(records.len() - unseen..));
     }
-    let (all, mut seen, mut kept) = (&mut records[..], 0, 0);
-    while seen < all.len() && !attention.is_raised() {
-        let end = all.len().min(seen + RUN);
-        for index in seen..end {
-            counted.taken = index + 1;
-            let record = all[index].clone();
-            let is_kept = keep(&record);
-            all[kept] = record;
-            kept += usize::from(is_kept);
+    let (all, mut kept) = (&mut records[..], 0);
+    let mut keep = |record: &T, counted: &mut Counted<'_>| {
+        counted.taken += 1;
+        usize::from(keep(record))
+    };
+    // Within a group of a fixed size, no index needs a check.
+    while !attention.is_raised()
+        && let Some(group) = all[counted.taken..].first_chunk::<8>().cloned()
+        && let Some(places) = all[kept..].first_chunk_mut::<8>()
+    {
+        let mut place = 0;
+        for record in group {
+            let is_kept = keep(&record, &mut counted);
+            places[place] = record;
+            place += is_kept;
         }
-        seen = end;
+        kept += place;
     }
+    while !attention.is_raised()
+        && let Some(record) = all.get(counted.taken).cloned()
+    {
+        let is_kept = keep(&record, &mut counted);
+        all[kept] = record;
+        kept += is_kept;
+    }
+    rest.extend_from_slice(&all[counted.taken..]);
     counted.finish();
-    rest.extend_from_slice(&all[seen..]);
     records.truncate(kept);
 }

@@ -195,10 +195,7 @@ where
         records: impl Iterator<Item = (T, Timestamp)>,
         out: &mut Collector<Out>,
     ) -> Result<u64> {
-        let (mut roots, mut dropped) = (self.panes.roots(), 0);
-        // A short loop, in which the CPU fetches many panes at a time.
-        let latest = |&id: &KeyId| Some(roots.get(id)?.entries()?.last()?.0.0);
-        std::hint::black_box(self.ids.iter().filter_map(latest).fold(0, |all, end| all ^ end));
+        let (mut roots, mut dropped, mut cold_ids) = (self.panes.roots(), 0, &self.ids[..]);
         // The previous record's window if it tumbles and is not yet due, and how far from the end its pane was.
         let (mut recent, mut from_end) = (None::<TimeWindow>, 1);
         for ((record, timestamp), &id) in records.zip(&self.ids) {
@@ -252,6 +249,15 @@ where
             if let Some((window, panes)) = recent.zip(roots.get(id).and_then(Node::entries)) {
                 from_end = (panes.len() - panes.partition_point(|((end, _), _)| *end < window.end)).max(1);
             }
+            // The first record has shown which panes the others are likely to need. In a short loop the CPU fetches many
+            // at a time. The two fields are at the ends of a pane, which is longer than a cache line.
+            let ends = |&id: &KeyId| {
+                let ((end, _), pane) = roots.get(id)?.entries()?.iter().nth_back(from_end - 1)?;
+                Some(end ^ i64::from(pane.fired))
+            };
+            std::hint::black_box(
+                std::mem::take(&mut cold_ids).iter().filter_map(ends).fold(0, |all, it| all ^ it),
+            );
             // A record in a gap between sliding windows is skipped without being late.
             match (skipped.filter(|_| self.rules.has_expired(timestamp)), self.late_output) {
                 (None, _) => {}
