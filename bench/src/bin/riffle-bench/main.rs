@@ -108,12 +108,16 @@ enum Part {
     Replay,
     /// What a durable edge costs
     Durable,
-    /// Throughput with more state than memory
+    /// Throughput with more state than memory, and uniform keys
     LargeState,
+    /// The same with Zipf keys
+    LargeStateZipf,
     /// What a checkpoint uploads after 1% of the keys changed
     Incremental,
     /// A lost TaskManager to the first output, on S3
     Restore,
+    /// The same with a tenth of the state
+    RestoreSmall,
     /// The pause of a rescale in place, on S3
     Rescale,
     /// The same behind a backlog

@@ -12,15 +12,16 @@ use crate::recovery::milliseconds;
 use crate::s3::S3Server;
 use crate::{Options, Part};
 
-const PATTERNS: [Pattern; 2] = [Pattern::Uniform, Pattern::Zipf];
+const PATTERNS: [(Part, Pattern); 2] =
+    [(Part::LargeState, Pattern::Uniform), (Part::LargeStateZipf, Pattern::Zipf)];
 /// Enough for some merges to fall due.
 const INCREMENTAL_ROUNDS: usize = 8;
 /// What waits for a job that is restored.
 const BACKLOG: u64 = 20_000;
 
 #[derive(Clone, Copy)]
-struct Wanted {
-    throughput: bool,
+struct Wanted<'a> {
+    throughput: &'a [Pattern],
     incremental: bool,
     restore: bool,
 }
@@ -39,13 +40,16 @@ struct Figures {
 }
 
 pub fn measure(options: &Options, wants: impl Fn(Part) -> bool) -> Result<()> {
+    let patterns: Vec<_> =
+        PATTERNS.into_iter().filter_map(|(part, pattern)| wants(part).then_some(pattern)).collect();
     let on = |engine, megabytes, is_large| {
         let wanted = Wanted {
-            throughput: is_large && wants(Part::LargeState) && engine != Engine::ForStOnS3,
+            throughput: if is_large && engine != Engine::ForStOnS3 { &patterns } else { &[] },
             incremental: is_large && wants(Part::Incremental) && engine == Engine::Riffle,
-            restore: wants(Part::Restore) && engine != Engine::ForSt,
+            restore: wants(if is_large { Part::Restore } else { Part::RestoreSmall })
+                && engine != Engine::ForSt,
         };
-        if !(wanted.throughput || wanted.incremental || wanted.restore) {
+        if wanted.throughput.is_empty() && !wanted.incremental && !wanted.restore {
             return Ok(None);
         }
         Engine::within_memory(engine, options, |memory| on_engine(options, engine, memory, megabytes, wanted))
@@ -59,11 +63,11 @@ pub fn measure(options: &Options, wants: impl Fn(Part) -> bool) -> Result<()> {
         );
         println!("| The checkpoint | {checkpoints} |\n| Merging, on average | {} |", rounded(*merging));
     }
-    if wants(Part::LargeState) {
+    if !patterns.is_empty() {
         let forst = on(Engine::ForSt, large, true)?;
-        throughput_table(large, [rocksdb.as_ref(), forst.as_ref(), riffle.as_ref()]);
+        throughput_table(large, &patterns, [rocksdb.as_ref(), forst.as_ref(), riffle.as_ref()]);
     }
-    if wants(Part::Restore) {
+    if wants(Part::Restore) || wants(Part::RestoreSmall) {
         let forst = on(Engine::ForStOnS3, large, true)?;
         let at_small = [Engine::RocksDb, Engine::ForStOnS3, Engine::Riffle].map(|it| on(it, small, false));
         let [small_rocksdb, small_forst, small_riffle] = at_small;
@@ -85,13 +89,13 @@ fn restore_rows(megabytes: u64, engines: [Option<Figures>; 3]) {
     }
 }
 
-fn throughput_table(megabytes: u64, engines: [Option<&Figures>; 3]) {
+fn throughput_table(megabytes: u64, patterns: &[Pattern], engines: [Option<&Figures>; 3]) {
     heading(
         &format!("Thousand records with {megabytes} MB of state"),
         &["", "Flink's RocksDB", "Flink's ForSt", "Riffle", "Riffle / the better"],
     );
     for (column, unit) in ["CPU-second", "second"].into_iter().enumerate() {
-        for (index, pattern) in PATTERNS.into_iter().enumerate() {
+        for (index, pattern) in patterns.iter().enumerate() {
             let runs = engines.map(|figures| Some(&figures?.throughput[index][column]));
             let better = runs[..2].iter().flatten().map(|it| it.median()).reduce(f64::max);
             let factor =
@@ -115,7 +119,7 @@ fn on_engine(
     engine: Engine,
     memory: u64,
     megabytes: u64,
-    wanted: Wanted,
+    wanted: Wanted<'_>,
 ) -> Result<Figures> {
     let (start, s3, keys) = (Instant::now(), S3Server::start()?, engine.keys(memory));
     // The tables come only after minutes.
@@ -125,13 +129,11 @@ fn on_engine(
     note(&format!("loaded in {:.0?}, with {:.0} MB uploaded", job.worked, s3.received_bytes()? / 1e6));
 
     let mut figures = Figures { limit_mib: memory, ..Figures::default() };
-    if wanted.throughput {
-        let warm_up = if engine == Engine::Riffle { Duration::ZERO } else { options.warm_up() };
-        for pattern in PATTERNS {
-            let [per_cpu_second, per_second] = throughput(options, &mut job, pattern, warm_up)?;
-            note(&format!("{pattern:?}, {per_cpu_second} thousand per CPU-second, {per_second} per second"));
-            figures.throughput.push([per_cpu_second, per_second]);
-        }
+    let warm_up = if engine == Engine::Riffle { Duration::ZERO } else { options.warm_up() };
+    for &pattern in wanted.throughput {
+        let [per_cpu_second, per_second] = throughput(options, &mut job, pattern, warm_up)?;
+        note(&format!("{pattern:?}, {per_cpu_second} thousand per CPU-second, {per_second} per second"));
+        figures.throughput.push([per_cpu_second, per_second]);
     }
     figures.peak_mib = job.cluster.task_managers[0].peak_mib()?;
     if wanted.incremental {

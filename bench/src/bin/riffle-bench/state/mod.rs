@@ -31,7 +31,7 @@ pub struct Options {
     /// The same for Flink, if it is to differ. It is doubled whenever Flink is killed for its memory
     #[arg(long)]
     flink_memory: Option<u64>,
-    /// What runs large-state, restore and rescale
+    /// What runs the parts of large state, restores and rescales
     #[arg(long, value_delimiter = ',', default_value = "riffle,rocksdb,forst,forst-s3")]
     engines: Vec<Engine>,
     /// How often each figure is measured
