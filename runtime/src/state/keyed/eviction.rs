@@ -14,6 +14,8 @@ use crate::{Record, Result};
 const TABLE_BYTES: usize = 16;
 /// While the budget is ample, only one in this many of a batch's keys is measured.
 const ROUGH_STRIDE: usize = 8;
+/// And one in this many is measured again. Growing state is then underestimated by far less than the budget has to spare.
+const ROUGH_REPEAT: usize = 256;
 /// Measuring a value takes as long as it is large. So each use of a key pays for this many bytes, or for one small value.
 const MEASURED_BYTES: usize = 512;
 /// The most keys that leave in one round, which bounds the usual pause.
@@ -104,8 +106,9 @@ impl<K: Record + Eq> KeyedBackend<K> {
     }
 
     fn measure_batch(&mut self, is_ample: bool) {
-        let (residency, stride) = (&mut self.residency, if is_ample { ROUGH_STRIDE } else { 1 });
-        let earned = (MEASURED_BYTES * self.batch.len().div_ceil(stride * stride)) as isize;
+        let (stride, repeat) = if is_ample { (ROUGH_STRIDE, ROUGH_REPEAT) } else { (1, 1) };
+        let residency = &mut self.residency;
+        let earned = (MEASURED_BYTES * self.batch.len().div_ceil(repeat)) as isize;
         residency.credit = residency.credit.min(0) + earned;
         residency.weights.resize(self.columns.len(), 0);
         if residency.weights.iter().sum::<usize>() > 4 * residency.total_size {
