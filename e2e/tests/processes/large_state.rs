@@ -1,6 +1,6 @@
 //! State that does not fit in memory: where it goes, how little of it a restore needs, and a disk that is full.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::process::Command;
 use std::rc::Rc;
@@ -89,8 +89,8 @@ fn a_restore_commits_output_while_the_download_of_its_state_is_held_up() {
 #[test]
 fn each_subtask_of_a_rescaled_job_reads_only_its_own_part() {
     let (server, proxies) = (S3Server::started(), [(); 4].map(|()| Proxy::start()));
-    // Each file is read in whole partitions. With one checkpoint there is one file, however slow the machine is.
-    let mut cluster = Cluster::visits(KEYS, 1, "256mb");
+    // Each file is read in whole partitions. One checkpoint gives one file, if the write buffers hold all the state.
+    let mut cluster = Cluster::visits(KEYS, 1, "2gb");
     cluster.use_s3(&server, server.address).set("execution.checkpointing.interval=1h").start(1);
     cluster.until("every key is visited", |status| status.records.written == KEYS);
     snapshot(&cluster, &json!({"id": "loaded"}));
@@ -103,7 +103,10 @@ fn each_subtask_of_a_rescaled_job_reads_only_its_own_part() {
 
     // Each has visited all its keys, which are about a quarter.
     for proxy in proxies {
-        let percent = bytes_read(&proxy.requests()) * 100 / STATE_BYTES;
+        let heads = proxy.requests();
+        let files: BTreeSet<_> = heads.iter().filter_map(|head| Some(shared_read(head)?.0)).collect();
+        assert_eq!(files.len(), 1, "{files:?}");
+        let percent = bytes_read(&heads) * 100 / STATE_BYTES;
         assert!((20..35).contains(&percent), "a subtask of four read {percent}% of the state");
     }
 }

@@ -1,4 +1,7 @@
 //! Async I/O, against a service whose answers the test lets out one by one.
+//!
+//! A task that is called away from a batch leaves the rest before a full operator, where it stays until an answer
+//! comes. So checkpoints of a full operator overtake here, as those of a job do after their alignment timeout.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -138,7 +141,7 @@ fn a_full_operator_stops_its_source_yet_checkpoints_and_output_is_exact_through_
         };
         let tasks = cluster.start(job(2));
         service.await_running(14);
-        cluster.checkpoint(&tasks, false);
+        cluster.overtake(&tasks);
         assert_eq!(service.asked.lock().len(), 14);
         assert!(tasks.read() <= 2_048, "at most a batch for each subtask: {}", tasks.read());
         service.answer(0..500);
@@ -147,11 +150,11 @@ fn a_full_operator_stops_its_source_yet_checkpoints_and_output_is_exact_through_
 
         let tasks = cluster.deploy();
         wait_until("the answers again", || tasks.written() == 500);
-        cluster.stop(&tasks);
+        cluster.stop_overtaking(&tasks);
         assert_eq!(cluster.output(), sorted(0..500));
         let tasks = cluster.start(job(3));
         service.await_running(21);
-        cluster.stop(&tasks);
+        cluster.stop_overtaking(&tasks);
         service.answer(0..COUNT);
         assert_eq!(cluster.run(job(1)), sorted(0..COUNT));
     }
@@ -229,8 +232,8 @@ fn input_that_a_full_operator_holds_back_does_not_count_as_idle() {
     service.await_running(100);
     for seconds in 0..20 {
         tasks.get(0, 0).handle.set_time(FUTURE + seconds * 1_000);
-        cluster.checkpoint(&tasks, false);
-        cluster.checkpoint(&tasks, false);
+        cluster.overtake(&tasks);
+        cluster.overtake(&tasks);
     }
     service.answer(0..3_000);
     assert_eq!(cluster.finish(&tasks), [""; 0]);

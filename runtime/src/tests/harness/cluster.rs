@@ -7,7 +7,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use riffle_protocol::config::Settings;
 use riffle_protocol::ids::{AttemptId, CheckpointId, RunId, TaskId, TaskManagerId};
-use riffle_protocol::state::ExecutionState;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -15,7 +14,7 @@ use super::tasks::{Task, Tasks};
 use super::{listen, names_in, runtime, sorted, try_build};
 use crate::StreamEnv;
 use crate::connectors::FileSink;
-use crate::control::{Completion, Peers, Restore, RestorePart, TaskCommand, TaskDeployment, TaskEvent};
+use crate::control::{Peers, Restore, RestorePart, TaskCommand, TaskDeployment, TaskEvent};
 use crate::formats::{Host, SourceSetups, StateHandle};
 use crate::graph::JobGraph;
 use crate::network::Network;
@@ -199,16 +198,20 @@ impl Cluster {
 
     /// As [`Self::checkpoint`], with barriers that overtake. Returns the uids for which records were in flight.
     pub fn overtake(&mut self, tasks: &Tasks) -> BTreeSet<String> {
-        let checkpoint = self.next_checkpoint();
-        tasks.await_running();
-        tasks.tell(TaskCommand::Trigger { checkpoint, pause: false });
-        tasks.tell(TaskCommand::Overtake(checkpoint));
-        self.await_checkpoint(tasks, checkpoint);
+        let checkpoint = self.overtaking_checkpoint(tasks, false);
         let uids = |event| match event {
             TaskEvent::Acknowledged { checkpoint: it, in_flight, .. } if it == checkpoint => in_flight,
             _ => Vec::new(),
         };
         tasks.0.values().flat_map(Task::events).flat_map(uids).collect()
+    }
+
+    fn overtaking_checkpoint(&mut self, tasks: &Tasks, pause: bool) -> CheckpointId {
+        let checkpoint = self.next_checkpoint();
+        tasks.await_running();
+        tasks.tell(TaskCommand::Trigger { checkpoint, pause });
+        tasks.tell(TaskCommand::Overtake(checkpoint));
+        self.await_checkpoint(tasks, checkpoint)
     }
 
     fn await_checkpoint(&mut self, tasks: &Tasks, checkpoint: CheckpointId) -> CheckpointId {
@@ -248,13 +251,12 @@ impl Cluster {
 
     /// Takes a checkpoint, commits it, and waits until all tasks are FINISHED.
     pub fn stop(&mut self, tasks: &Tasks) {
-        let checkpoint = self.checkpoint(tasks, true);
-        tasks.tell(TaskCommand::Complete(Completion { checkpoint, last: true, sweep_older_layouts: true }));
-        for &id in tasks.0.keys() {
-            tasks.await_event(id, |event| {
-                (*event == TaskEvent::Switched(ExecutionState::Finished, None)).then_some(())
-            });
-        }
+        tasks.end_with(self.checkpoint(tasks, true));
+    }
+
+    /// As [`Self::stop`], with barriers that overtake.
+    pub fn stop_overtaking(&mut self, tasks: &Tasks) {
+        tasks.end_with(self.overtaking_checkpoint(tasks, true));
     }
 
     /// Lets the input end, stops, and returns the output.

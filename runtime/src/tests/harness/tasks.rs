@@ -68,6 +68,16 @@ impl Tasks {
         self.tell(TaskCommand::Complete(Completion { checkpoint, last: false, sweep_older_layouts: false }));
     }
 
+    /// Commits a last checkpoint, and waits until all tasks are FINISHED.
+    pub fn end_with(&self, checkpoint: CheckpointId) {
+        self.tell(TaskCommand::Complete(Completion { checkpoint, last: true, sweep_older_layouts: true }));
+        for &id in self.0.keys() {
+            self.await_event(id, |event| {
+                (*event == TaskEvent::Switched(ExecutionState::Finished, None)).then_some(())
+            });
+        }
+    }
+
     /// Fails the test if any task fails meanwhile.
     pub fn await_event<T>(&self, task: TaskId, pick: impl Fn(&TaskEvent) -> Option<T>) -> T {
         wait_beside(
