@@ -1,11 +1,12 @@
 //! Turns a panic in a job's code into an error that says where it happened.
 
+use std::any::Any;
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Catching {
@@ -30,15 +31,36 @@ pub(crate) fn catch_quietly<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 fn run<T>(catching: Catching, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (mut work, mut result) = (Some(work), None);
+    let payload = unwind(catching, &mut || {
+        if let Some(work) = work.take() {
+            result = Some(work());
+        }
+    });
+    match result {
+        Some(result) => result,
+        None => Err(error_of(payload)),
+    }
+}
+
+type Payload = Box<dyn Any + Send>;
+
+/// Not generic, since a job would compile it thousands of times.
+fn unwind(catching: Catching, work: &mut dyn FnMut()) -> Option<Payload> {
     static HOOK: Once = Once::new();
     HOOK.call_once(install_hook);
     let was_catching = CATCHING.replace(catching);
-    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    let payload = panic::catch_unwind(AssertUnwindSafe(work)).err();
     CATCHING.set(was_catching);
-    result.unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-        Err(LAST_PANIC.take().unwrap_or_else(|| format!("panicked: {}", text.unwrap_or(NO_MESSAGE))).into())
-    })
+    payload
+}
+
+#[cold]
+fn error_of(payload: Option<Payload>) -> Error {
+    let text = payload
+        .as_ref()
+        .and_then(|it| it.downcast_ref::<String>().map(String::as_str).or(it.downcast_ref().copied()));
+    LAST_PANIC.take().unwrap_or_else(|| format!("panicked: {}", text.unwrap_or(NO_MESSAGE))).into()
 }
 
 const NO_MESSAGE: &str = "no message";

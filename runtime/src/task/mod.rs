@@ -8,6 +8,7 @@ mod assembly;
 mod attention;
 mod backlog;
 mod batch;
+mod blame;
 mod chain;
 mod checkpoint;
 mod checkpointing;

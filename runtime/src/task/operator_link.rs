@@ -10,17 +10,15 @@ use super::chain::{Link, Signal, inlet};
 use super::in_flight::InFlight;
 use super::{
     Batch, Checkpoint, Collector, Consumers, END_OF_TIME, Inlet, Mark, NO_TIMESTAMP, Operator,
-    OperatorContext, Timestamp, catch_panic,
+    OperatorContext, Timestamp, blame, catch_panic,
 };
-use crate::encoding::{cut, describe};
+use crate::encoding::describe;
 use crate::metrics::StateSize;
 use crate::state::SnapshotWriter;
-use crate::{Record, Result};
+use crate::{Error, Record, Result};
 
 const MAINTENANCE_INTERVAL_MS: Timestamp = 200;
 const LOGGED_RECORD_CHARS: usize = 16 << 10;
-/// In status, where a failure has little room.
-const SHOWN_RECORD_CHARS: usize = 200;
 
 /// Opens an operator, and puts it before its consumers.
 pub(crate) fn link<O: Operator>(
@@ -117,11 +115,9 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
 
     /// Names the operator in an error or a panic of `work`, and the key if a timer or a window was firing.
     fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        catch_panic(|| work(self)).map_err(|error| {
-            let state = self.operator.keyed_state().filter(|_| !self.out.is_passing_on);
-            let key = || Some(format!("key {}", state?.describe_firing_key()?));
-            error.traced(key).in_operator(&self.name, &self.uid)
-        })
+        let Err(error) = catch_panic(|| work(self)) else { return Ok(()) };
+        let state = if self.out.is_passing_on { None } else { self.operator.keyed_state() };
+        Err(blame::firing_key(error, state).in_operator(&self.name, &self.uid))
     }
 
     #[inline]
@@ -187,16 +183,20 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
         })
     }
 
-    /// The key and, if the job asks for it, the content of the record at which the operator has failed.
+    /// Adds the key and, if the job asks for it, the content of the record at which the operator has failed.
     #[cold]
-    fn blame<T: Record>(&mut self, progress: Progress, copies: &[T]) -> Vec<String> {
-        let index = progress.culprit(self.out.batch.records.len()).filter(|_| !self.out.is_passing_on);
-        let Some(index) = index.filter(|_| self.out.check().is_ok()) else { return Vec::new() };
-        let key = self.operator.keyed_state().and_then(|state| state.describe_key_of(index));
-        let record = copies.get(index).and_then(|record| describe(record, LOGGED_RECORD_CHARS));
-        record.iter().for_each(|record| tracing::warn!("`{}` has failed at the record {record}", self.name));
-        let record = record.map(|record| format!("record {}", cut(record, SHOWN_RECORD_CHARS)));
-        key.map(|key| format!("key {key}")).into_iter().chain(record).collect()
+    fn blame(
+        &mut self,
+        error: Error,
+        progress: Progress,
+        describe: &dyn Fn(usize) -> Option<String>,
+    ) -> Error {
+        match progress.culprit(self.out.batch.records.len()) {
+            Some(index) if !self.out.is_passing_on && self.out.check().is_ok() => {
+                blame::record(error, &self.name, self.operator.keyed_state(), index, describe)
+            }
+            _ => error,
+        }
     }
 
     fn process_batch<T: Record>(
@@ -207,8 +207,11 @@ impl<O: Operator, B: Record> OperatorLink<O, B> {
     ) -> Result<usize> {
         let count = batch.records.len();
         let copies = if self.shows_failed_record { batch.records.clone() } else { Vec::new() };
-        let processed = catch_panic(|| process(self, batch))
-            .map_err(|error| error.traced(|| self.blame(batch.progress, &copies)));
+        let mut processed = catch_panic(|| process(self, batch));
+        if let Err(error) = processed {
+            let copy = |index: usize| describe(copies.get(index)?, LOGGED_RECORD_CHARS);
+            processed = Err(self.blame(error, batch.progress, &copy));
+        }
         let count = count.saturating_sub(batch.rest.len());
         batch.take_rest().into_iter().for_each(|rest| self.backlog.push_front(entry(rest)));
         batch.clear();

@@ -120,7 +120,7 @@ impl Schemas {
         &mut self,
         (name, kind): (&str, StateKind),
         (key, value): (Option<Traceable>, Traceable),
-        matters: impl Fn(&Origin) -> bool,
+        matters: &dyn Fn(&Origin) -> bool,
     ) -> Result<Option<Conversion>> {
         let trace = |root| Schema::trace(root, &BTreeSet::new(), &[]);
         let is_pair = matches!(kind, StateKind::KeyedMap | StateKind::Broadcast | StateKind::Splits);

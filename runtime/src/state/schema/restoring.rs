@@ -42,7 +42,7 @@ impl RestoredState {
             let theirs = origin.writer.key_groups();
             theirs.start < ours.end && ours.start < theirs.end
         };
-        self.schemas.declare((name, kind), (Some(Traceable::of::<K>()), Traceable::of::<Own>()), shares_keys)
+        self.schemas.declare((name, kind), (Some(Traceable::of::<K>()), Traceable::of::<Own>()), &shares_keys)
     }
 
     /// As [`Self::declare_keyed`] for any other state, whose values it also converts. An empty one may change freely.
@@ -51,7 +51,7 @@ impl RestoredState {
         Stored: Serialize + DeserializeOwned + 'static,
     {
         let has_values = |origin: &Origin| self.blocks.iter().any(|it| it.name == name && it.is_from(origin));
-        match self.schemas.declare((name, kind), (None, Traceable::of::<Stored>()), has_values)? {
+        match self.schemas.declare((name, kind), (None, Traceable::of::<Stored>()), &has_values)? {
             Some(conversion) if !conversion.migrated.is_empty() => self.rewrite::<Stored>(name, &conversion),
             _ => Ok(()),
         }

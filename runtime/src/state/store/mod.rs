@@ -189,6 +189,15 @@ impl Store {
         keys: &[Key<'_>],
         mut found: impl FnMut(usize, Value<'_>) -> Result<()>,
     ) -> Result<()> {
+        self.look_up(keys, &mut found)
+    }
+
+    /// Not generic, so that a job does not compile the search again for each of its states.
+    fn look_up(
+        &mut self,
+        keys: &[Key<'_>],
+        found: &mut dyn FnMut(usize, Value<'_>) -> Result<()>,
+    ) -> Result<()> {
         self.latest.make_findable();
         self.before_cut.make_findable();
         let at_once = if self.reader.is_remote() { REMOTE_KEYS_AT_ONCE } else { keys.len().max(1) };
