@@ -127,10 +127,14 @@ fn a_batch_job_runs_in_one_pod_and_repeats_nothing_upstream() {
 #[ignore = "needs a cluster: make test-cluster"]
 fn an_aligned_backfill_stays_small_and_outlives_its_job_manager() {
     const COUNT: u64 = 100_000;
+    // It ends right behind the second part. A long rest would queue before the join, where alignment does not reach.
+    const SLOW_COUNT: u64 = 10_001;
     let namespace = Namespace::shared("aligned");
     let (gate, output) = (namespace.data.join("gate"), namespace.data.join("output"));
     open_gate(&gate, 5_000);
-    let args = format!("backfill --count={COUNT} --drift-ms=1000 --gate=/data/gate --output=/data/output");
+    let args = format!(
+        "backfill --count={COUNT} --slow-count={SLOW_COUNT} --drift-ms=1000 --gate=/data/gate --output=/data/output"
+    );
     let container = json!({"name": "flink-main-container", "command": ["/bin/large-state"]});
     let role: Value = json!({"podTemplate": {"spec": {"containers": [container]}}});
     let spec = json!({
@@ -147,7 +151,7 @@ fn an_aligned_backfill_stays_small_and_outlives_its_job_manager() {
     eventually("the second part is committed", || committed_lines(&output).len() == 10_000);
     open_gate(&gate, COUNT);
     assert_eq!(job.wait_finished().restarts(), 0);
-    assert_same_lines(committed_lines(&output), (0..COUNT / 2).map(|number| number.to_string()));
+    assert_same_lines(committed_lines(&output), (0..SLOW_COUNT).map(|number| number.to_string()));
 }
 
 /// Its name makes it run with the others that need the cluster to themselves.
