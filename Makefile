@@ -23,6 +23,8 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/riffle
 export PATH := $(CACHE)/prometheus/bin:$(PATH):$(CACHE)/seaweedfs/bin:$(CACHE)/k8s-tools/bin:$(CACHE)/azurite/node_modules/.bin:$(CACHE)/cargo-deny/bin
 # Every command takes the same flags, so that nothing is compiled twice.
 ALL := --workspace --all-features --locked
+# Those of e2e come with its tests. The benchmark's are left to clippy.
+PROGRAMS := --bin riffle-examples --bin riffle-operator --bin riffle-sql
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 # Suites that keep the cores busy take turns. Side by side they would only run out of patience.
 IN_TURN := flock --close $(BIN)/cores.lock
@@ -75,7 +77,7 @@ test-release: ## Build each packed library by itself, and install every binary
 	e2e/project.sh release
 
 demo: ## Run a job on a throwaway cluster, delete its pods and show what happens; then run one in SQL
-	cargo build $(ALL) --bins
+	cargo build $(ALL) $(PROGRAMS) --bin test-job --bin large-state
 	e2e/with-cluster.sh $(PROVIDER) e2e/demo.sh
 
 bench: bench-flink bench-scheduling bench-operator ## Run every benchmark
@@ -123,9 +125,11 @@ flink-fixtures: ## Run Apache Flink and Debezium, and rewrite the results that R
 	e2e/flink/avro.sh
 	e2e/debezium/record.sh
 
-build: ## Compile every program and test
+# librdkafka's own makefile compiles it with -O2 -g in every profile, which takes four times as long.
+build: export GNUMAKEFLAGS := --eval=%.o:CFLAGS+=-Og --eval=%.o:CFLAGS+=-g0
+build: ## Compile every test, and the programs that tests run
 	mkdir -p $(BIN)
-	cargo build $(ALL) --bins --tests --message-format json-render-diagnostics >$(BIN)/artifacts.json
+	cargo build $(ALL) $(PROGRAMS) --tests --message-format json-render-diagnostics >$(BIN)/artifacts.json
 
 tools:
 	command -v jq >/dev/null || e2e/install.sh debian jq

@@ -27,7 +27,8 @@ template() {
   cp -r "$work/riffle/template" "$work/page-views"
   cd "$work/page-views"
   cp "$checkout/Cargo.lock" .
-  printf '\n[profile.dev]\ndebug = false\n' >>Cargo.toml
+  # With the same profile, the runtime is compiled once for this and for the examples.
+  awk '/^\[/ { is_dev = /^\[profile\.dev/ } is_dev' "$checkout/Cargo.toml" >>Cargo.toml
   cargo add riffle-runtime --git "file://$work/riffle.git"
   cargo test
   cargo run -- --input data --output views -D parallelism.default=2

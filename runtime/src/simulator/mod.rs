@@ -99,27 +99,10 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-#[test]
-fn every_seed_is_safe_and_finishes_with_exact_output() {
-    let seeds = Mutex::new(seeds());
-    let work = || {
-        let logs = std::env::var("RUST_LOG")
-            .map(|levels| tracing_subscriber::fmt().with_env_filter(levels).without_time());
-        let _logging = logs.map(|logs| tracing::subscriber::set_default(logs.with_test_writer().finish()));
-        for seed in std::iter::from_fn(|| seeds.lock().next()) {
-            if let Err(violation) = simulate(seed, None) {
-                panic!("seed {seed}: {violation}\nRepeat it with RIFFLE_SIM_SEEDS={seed}..{}", seed + 1);
-            }
-        }
-    };
-    let cores = std::thread::available_parallelism().unwrap().get();
-    std::thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
-}
-
-#[test]
-fn the_seeds_come_to_every_outcome_of_each_protocol() {
+/// The outcomes of each protocol, all of which the usual seeds must come to.
+fn outcomes() -> BTreeSet<Sight> {
     use Sight::*;
-    let mut missing = BTreeSet::from([
+    BTreeSet::from([
         CleanStop,
         StopLeftUncommitted,
         CommitOnlyAttempt,
@@ -135,12 +118,30 @@ fn the_seeds_come_to_every_outcome_of_each_protocol() {
         FullExchange,
         BatchOnFewerSlots,
         AlignedSourceWaits,
-    ]);
-    let has_seen_all = DEFAULT_SEEDS.clone().any(|seed| {
-        missing = &missing - &simulate(seed, None).unwrap().seen;
-        missing.is_empty()
-    });
-    assert!(has_seen_all, "{missing:?}");
+    ])
+}
+
+#[test]
+fn every_seed_is_safe_and_finishes_with_exact_output_and_all_outcomes_are_met() {
+    let (left, missing) = (Mutex::new(seeds()), Mutex::new(outcomes()));
+    let work = || {
+        let logs = std::env::var("RUST_LOG")
+            .map(|levels| tracing_subscriber::fmt().with_env_filter(levels).without_time());
+        let _logging = logs.map(|logs| tracing::subscriber::set_default(logs.with_test_writer().finish()));
+        for seed in std::iter::from_fn(|| left.lock().next()) {
+            match simulate(seed, None) {
+                Ok(run) => missing.lock().retain(|sight| !run.seen.contains(sight)),
+                Err(violation) => {
+                    panic!("seed {seed}: {violation}\nRepeat it with RIFFLE_SIM_SEEDS={seed}..{}", seed + 1)
+                }
+            }
+        }
+    };
+    let cores = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
+    if DEFAULT_SEEDS.clone().all(|seed| seeds().contains(&seed)) {
+        assert_eq!(missing.into_inner(), BTreeSet::new());
+    }
 }
 
 #[test]
