@@ -1,6 +1,6 @@
 //! A cluster that runs the last release is upgraded: first its operator, and then its jobs.
 
-use riffle_e2e::{EXAMPLES_IMAGE, Namespace, Sequence};
+use riffle_e2e::{Container, EXAMPLES_IMAGE, Namespace, Sequence};
 use serde_json::json;
 
 use crate::whole_cluster::operator::expect_operator_at_work;
@@ -27,6 +27,8 @@ fn a_new_operator_restarts_no_released_job_and_moves_each_to_the_new_runtime() {
         let now = pods(sequence);
         assert!(before.iter().all(|pod| now.contains(pod)), "{before:?} became {now:?}");
 
+        // Frozen first, or it might hand its region to the spare in the two seconds that it has left.
+        Container::of(sequence.job.namespace, &before[1]).signal("SIGSTOP");
         sequence.job.namespace.force_delete(&before[1]);
         sequence.expect_recovery(&before[1], "PodDeleted");
 
